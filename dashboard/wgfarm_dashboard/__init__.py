@@ -1,0 +1,1 @@
+"""The Streamlit pages. They draw; every number comes from `wgfarm`."""

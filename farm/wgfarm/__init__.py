@@ -1,0 +1,1 @@
+"""Test and tune WebGPU kernel packages on a farm of unlike GPUs."""

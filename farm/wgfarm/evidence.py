@@ -1,0 +1,34 @@
+"""What a store knows about one package's cases, by plan. The recommender reads nothing else."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from wgfarm_agents.protocol import Device, Estimate, Status
+
+Tunables = Mapping[str, int | float | str | bool]
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """A plan's verdict on one case and device, and its latest time.
+
+    All times of one case and device were taken with the device in one state, so they can be compared.
+    `disputed` marks an `unverified` plan whose output differs from another candidate's.
+    """
+
+    status: Status
+    time: Estimate | None = None
+    disputed: bool = False
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`outcomes[device.key, case.id][plan.hash]`; what is absent is unknown.
+
+    `tried` lists each variant id and tunable values that any job planned for this package, so it has
+    values from outside `tunableSpace` too.
+    """
+
+    devices: Sequence[Device]
+    outcomes: Mapping[tuple[str, str], Mapping[str, Outcome]]
+    tried: Sequence[tuple[str, Tunables]] = ()

@@ -1,0 +1,1 @@
+"""The `webgpu-kernels` package format: load, select, plan, check and edit. No GPU, no Ray."""
