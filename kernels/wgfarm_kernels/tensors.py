@@ -1,0 +1,225 @@
+"""A tensor of a case as the file describes it. No element is generated here."""
+
+import hashlib
+import math
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    StrictBool,
+    StrictInt,
+    ValidationInfo,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
+
+from wgfarm_kernels.dtypes import DTYPES, integer_range, is_float
+
+MAX_RANK = 16
+MAX_ELEMENTS = 1 << 40
+NON_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
+_SHARED = "#/fixtureArrays/"
+
+
+class Spec(BaseModel):
+    """An object of `test.json` or `bench.json`: keys in camel case, and no unknown one."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", alias_generator=to_camel)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_comment(cls, data: Any) -> Any:
+        if isinstance(data, dict) and isinstance(data.get("$comment"), str):
+            return {key: value for key, value in data.items() if key != "$comment"}
+        return data
+
+
+def _number(value: Any) -> int | float:
+    """A JSON number, a non-finite one by name, or a 64-bit integer as a decimal string."""
+    if isinstance(value, str):
+        if value in NON_FINITE:
+            return NON_FINITE[value]
+        if len(value) <= 20 and value.isascii() and value.removeprefix("-").isdigit():
+            return int(value)
+    elif isinstance(value, float):
+        return value
+    elif isinstance(value, int):
+        return int(value) if abs(value) <= 1 << 64 else float(max(-(1 << 1023), min(value, 1 << 1023)))
+    raise ValueError(f"{value!r:.40} is not a number")
+
+
+class Literals:
+    """A list of numbers. Tensors that name one shared array hold one object, so it is read and hashed once."""
+
+    def __init__(self, values: Any) -> None:
+        if not isinstance(values, list):
+            raise ValueError('must be a list of numbers, or {"$ref": "#/fixtureArrays/NAME"}')
+        self.numbers = [value if type(value) is float else _number(value) for value in values]
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(repr(self.numbers).encode()).hexdigest()
+
+    @cached_property
+    def bounds(self) -> tuple[float, float]:
+        """The least and the greatest number; infinite if any is a NaN."""
+        if any(map(math.isnan, self.numbers)):
+            return -math.inf, math.inf
+        return min(self.numbers, default=0), max(self.numbers, default=0)
+
+
+def _literals(value: Any, info: ValidationInfo) -> Literals:
+    """The validation context holds the file's shared arrays by name."""
+    if not (isinstance(value, dict) and value.keys() == {"$ref"}):
+        return Literals(value)
+    pointer = str(value["$ref"])
+    name = pointer.removeprefix(_SHARED).replace("~1", "/").replace("~0", "~")
+    shared: dict[str, Literals] = info.context or {}
+    if not pointer.startswith(_SHARED) or name not in shared:
+        raise ValueError(f"{pointer!r:.80} names no array of fixtureArrays")
+    return shared[name]
+
+
+def _finite(value: Any) -> int | float:
+    number = _number(value)
+    if not math.isfinite(number):
+        raise ValueError("must be finite")
+    return number
+
+
+def _known_dtype(name: str) -> str:
+    if name not in DTYPES:
+        raise ValueError(f"unknown dtype {name!r:.40}; known are {', '.join(DTYPES)}")
+    return name
+
+
+Number = Annotated[int | float, PlainValidator(_number)]
+Finite = Annotated[int | float, PlainValidator(_finite)]
+Count = Annotated[StrictInt, Field(ge=0, le=MAX_ELEMENTS)]
+Bound = Annotated[float, Field(ge=0, strict=True, allow_inf_nan=False)]
+Numbers = Annotated[Literals, PlainValidator(_literals)]
+
+
+class Data(Spec):
+    """`nan_start` and `nan_count` overwrite a run of elements with NaN, whatever the kind."""
+
+    nan_start: Count = 0
+    nan_count: Count = 0
+
+
+class Values(Data):
+    kind: Literal["values", "cycle"]
+    values: Numbers
+
+
+class Constant(Data):
+    kind: Literal["constant"]
+    value: Number
+
+
+class Linspace(Data):
+    kind: Literal["linspace"]
+    start: Finite
+    end: Finite
+
+
+class NegativeInfinity(Data):
+    kind: Literal["negativeInfinity"]
+
+
+class Waves(Data):
+    kind: Literal["fillFloat32"]
+    sin_step: Finite = 0.17
+    cos_step: Finite = 0.07
+    scale: Finite = 1
+    offset: Finite = 0
+
+
+AnyData = Annotated[Values | Constant | Linspace | NegativeInfinity | Waves, Field(discriminator="kind")]
+Dist = Literal["normal", "uniform", "randint", "linearMod", "constant", "q4pair", "uniformBits", "empty"]
+_REQUIRED = {"constant": "value", "linearMod": "mod"}
+_COMPARISON = ("tolerance", "rel_tolerance", "allow_nan")
+
+
+class Tensor(Spec):
+    """Elements come from `data`, else from `dist` and its parameters, else from the default distribution."""
+
+    dtype: Annotated[str, AfterValidator(_known_dtype)]
+    shape: Annotated[tuple[Count, ...], Field(max_length=MAX_RANK)]
+    data: AnyData | None = None
+
+    dist: Dist | None = None
+    seed: Finite | None = None
+    scale: Finite | None = None
+    offset: Finite = 0
+    signed: StrictBool | None = None
+    min: Finite | None = None
+    max: Finite | None = None
+    mod: Annotated[StrictInt, Field(ge=1, le=1 << 32)] | None = None
+    step: StrictInt = 1
+    value: Number | None = None
+
+    tolerance: Bound | None = None
+    rel_tolerance: Bound | None = None
+    allow_nan: Annotated[StrictBool, Field(alias="allowNaN")] = False
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_substitute(self) -> bool:
+        """Whether our elements differ from those that the package's author had."""
+        if self.data is not None:
+            return self.count > 0 and isinstance(self.data, Waves) and self.data.scale != 0
+        return self.count > 0 and self.dist not in ("constant", "linearMod", "empty")
+
+    @cached_property
+    def recipe(self) -> dict[str, Any]:
+        """All that decides the elements, as small JSON-like data."""
+        fields = {name: getattr(self, name) for name in Tensor.model_fields if name not in _COMPARISON}
+        if self.data is not None:
+            fields["data"] = {k: v.digest if isinstance(v, Literals) else v for k, v in self.data}
+        return fields
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if math.prod(extent or 1 for extent in self.shape) > MAX_ELEMENTS:
+            raise ValueError(f"shape {list(self.shape)} has more than {MAX_ELEMENTS} elements")
+        if self.data is not None:
+            self._check_data(self.data)
+        elif self.dist in _REQUIRED and getattr(self, _REQUIRED[self.dist]) is None:
+            raise ValueError(f"dist {self.dist!r} needs {_REQUIRED[self.dist]!r}")
+        elif self.value is not None:
+            self._check_range(self.value, self.value)
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"min {self.min} is above max {self.max}")
+        return self
+
+    def _check_data(self, data: Data) -> None:
+        if isinstance(data, Values):
+            length = len(data.values)
+            if length != self.count and (data.kind == "values" or length == 0):
+                raise ValueError(f"{length} values for shape {list(self.shape)}, which has {self.count}")
+            if not is_float(self.dtype):
+                self._check_range(*data.values.bounds)
+        elif isinstance(data, Constant):
+            self._check_range(data.value, data.value)
+        elif isinstance(data, Linspace):
+            self._check_range(data.start, data.end)
+        if data.nan_count or isinstance(data, NegativeInfinity):
+            self._check_range(-math.inf, math.inf)
+
+    def _check_range(self, *numbers: float) -> None:
+        """Integers wrap to their dtype, as in a JavaScript typed array, but must fit 64 bits."""
+        low, high = integer_range("int64")
+        if not is_float(self.dtype) and not all(low <= number <= high for number in numbers):
+            raise ValueError(f"{self.dtype} data must be finite and within 64 bits")
