@@ -48,6 +48,34 @@ DEFAULT_LIMITS: Mapping[str, int] = {
     "minUniformBufferOffsetAlignment": 256,
 }
 
+# Limits that no compute pass depends on, but that a manifest may read. The runtime fills in these values.
+OTHER_LIMITS: Mapping[str, int] = {
+    "maxBindGroupsPlusVertexBuffers": 24,
+    "maxColorAttachmentBytesPerSample": 32,
+    "maxColorAttachments": 8,
+    "maxImmediateSize": 0,
+    "maxInterStageShaderVariables": 16,
+    "maxSampledTexturesPerShaderStage": 16,
+    "maxSamplersPerShaderStage": 16,
+    "maxStorageTexturesPerShaderStage": 4,
+    "maxTextureArrayLayers": 256,
+    "maxTextureDimension1D": 8192,
+    "maxTextureDimension2D": 8192,
+    "maxTextureDimension3D": 2048,
+    "maxVertexAttributes": 16,
+    "maxVertexBufferArrayStride": 2048,
+    "maxVertexBuffers": 8,
+}
+
+LIMIT_NAMES = (
+    *DEFAULT_LIMITS,
+    *OTHER_LIMITS,
+    "maxStorageBuffersInFragmentStage",
+    "maxStorageBuffersInVertexStage",
+    "maxStorageTexturesInFragmentStage",
+    "maxStorageTexturesInVertexStage",
+)
+
 
 @dataclass(frozen=True)
 class Profile:
