@@ -26,9 +26,11 @@ class Evidence:
     """`outcomes[device.key, case.id][plan.hash]`; what is absent is unknown.
 
     `tried` lists each variant id and tunable values that any job planned for this package, so it has
-    values from outside `tunableSpace` too.
+    values from outside `tunableSpace` too. `tried_on`, if given, says which of them were planned on each
+    case, by id, and spares the recommender from planning all of them on every case.
     """
 
     devices: Sequence[Device]
     outcomes: Mapping[tuple[str, str], Mapping[str, Outcome]]
     tried: Sequence[tuple[str, Tunables]] = ()
+    tried_on: Mapping[str, Sequence[tuple[str, Tunables]]] | None = None
