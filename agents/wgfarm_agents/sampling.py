@@ -1,0 +1,79 @@
+"""Which plans to sample next, and when to stop. It knows no device, only numbers."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+from wgfarm_agents.statistics import estimate, median
+
+Samples = dict[str, list[float]]
+# Takes at least one and at most so many further samples of each of these plans, interleaved.
+Draw = Callable[[Sequence[str], int], Mapping[str, Sequence[float]]]
+
+FINALISTS = 3
+# With one sample, and with two, a plan is out if even its best is so many times the leader's time.
+_HOPELESS = (3.0, 1.5)
+_MOST_IN_HEATS = 9
+_FINAL_ROUND = 5
+_MOST_IN_FINAL = 30
+# The ratio of an interval's ends at which more samples are of no use.
+_TIGHT_IN_HEATS = 1.04
+_TIGHT_IN_FINAL = 1.02
+
+
+def race(first: Samples, favourites: Collection[str], draw: Draw, in_budget: Callable[[], bool]) -> Samples:
+    """Samples for each plan of `first`, which holds one of each.
+
+    The heats find the finalists, whose samples are then thrown away and taken afresh. So the plan with the
+    lowest median is never one that was picked for that very median.
+    """
+    samples = {plan: list(values) for plan, values in first.items()}
+    finalists = [plan for plan in samples if plan in favourites or len(samples) <= FINALISTS]
+    if len(finalists) < len(samples):
+        _heats(samples, draw, in_budget)
+        finalists += [plan for plan in _ranked(samples)[:FINALISTS] if plan not in finalists]
+    fresh: list[str] = []
+    while finalists:
+        samples.update({plan: [] for plan in finalists})
+        _final(samples, finalists, draw, in_budget)
+        fresh += finalists
+        best = min(median(samples[plan]) for plan in fresh)
+        ahead = [plan for plan in _ranked(samples) if plan not in fresh and median(samples[plan]) <= best]
+        finalists = ahead[:FINALISTS]
+    return samples
+
+
+def _heats(samples: Samples, draw: Draw, in_budget: Callable[[], bool]) -> None:
+    running = list(samples)
+    for factor in _HOPELESS:
+        best = min(median(values) for values in samples.values())
+        running = [plan for plan in running if min(samples[plan]) < best * factor]
+        _extend(samples, draw(running, 1))
+    while in_budget():
+        times = {plan: estimate(samples[plan]) for plan in running}
+        best = min(time.high for time in times.values())
+        running = [plan for plan in running if times[plan].low <= best]
+        vague = [plan for plan in running if _wants_more(samples[plan], _MOST_IN_HEATS, _TIGHT_IN_HEATS)]
+        if len(running) <= FINALISTS or not vague:
+            return
+        _extend(samples, draw(vague, 2))
+
+
+def _final(samples: Samples, plans: list[str], draw: Draw, in_budget: Callable[[], bool]) -> None:
+    _extend(samples, draw(plans, _FINAL_ROUND))
+    while in_budget() and any(_wants_more(samples[plan], _MOST_IN_FINAL, _TIGHT_IN_FINAL) for plan in plans):
+        if max(len(samples[plan]) for plan in plans) >= _MOST_IN_FINAL:
+            return
+        _extend(samples, draw(plans, _FINAL_ROUND))
+
+
+def _wants_more(values: list[float], most: int, tight: float) -> bool:
+    time = estimate(values)
+    return len(values) < most and time.high > time.low * tight
+
+
+def _ranked(samples: Samples) -> list[str]:
+    return sorted(samples, key=lambda plan: median(samples[plan]))
+
+
+def _extend(samples: Samples, more: Mapping[str, Sequence[float]]) -> None:
+    for plan, values in more.items():
+        samples[plan] += values
