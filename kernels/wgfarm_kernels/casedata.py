@@ -28,8 +28,12 @@ class Expected:
 
 @dataclass(frozen=True)
 class CaseData:
-    """Flat input arrays in their storage layout, and expectations, by port. Equal keys mean equal data."""
+    """Flat input arrays in their storage layout, and expectations, by port. Equal keys mean equal data.
+
+    `unverified` says why some output has no expected values, and is empty if all have.
+    """
 
     key: str
     inputs: Mapping[str, NDArray[Any]]
     expected: Mapping[str, Expected]
+    unverified: str = ""

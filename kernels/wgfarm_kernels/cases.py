@@ -4,12 +4,13 @@ import math
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, PlainValidator, StrictBool, ValidationError
+from pydantic import AfterValidator, Field, PlainValidator, StrictBool
 
 from wgfarm_kernels.dtypes import buffer_size
 from wgfarm_kernels.errors import PackageError
 from wgfarm_kernels.jsonfile import parse_json
 from wgfarm_kernels.profile import Profile
+from wgfarm_kernels.schema import validated
 from wgfarm_kernels.tensors import NON_FINITE, Bound, Literals, Spec, Tensor
 
 Kind = Literal["test", "bench"]
@@ -103,7 +104,7 @@ class Case(_CaseSpec):
         return [buffer_size(t.dtype, t.count) for t in (*self.inputs.values(), *self.outputs.values())]
 
     def error(self, cause: str) -> PackageError:
-        return PackageError(self.file, f"case {self.name!r}", cause)
+        return PackageError(self.file, f"cases[{self.name!r}]", cause)
 
     def size_problem(self) -> str | None:
         total = sum(self.buffer_sizes)
@@ -157,7 +158,7 @@ class Case(_CaseSpec):
 
 
 class _SuiteSpec(Spec):
-    cases: Annotated[list[Any], Field(max_length=MAX_CASES)]
+    cases: Annotated[list[dict[str, Any]], Field(max_length=MAX_CASES)]
     fixture_arrays: dict[str, Annotated[Literals, PlainValidator(Literals)]] = Field(default_factory=dict)
     tunable_space: Space = Field(default_factory=dict)
     usage_case: str = ""
@@ -170,20 +171,27 @@ class Suite(Spec):
 
 
 def parse_suite(data: bytes, kind: Kind, file: str) -> Suite:
-    place = ""
+    suite = validated(_SuiteSpec, parse_json(data, file), file)
+    shared = {
+        "#/fixtureArrays/" + name.replace("~", "~0").replace("/", "~1"): array
+        for name, array in suite.fixture_arrays.items()
+    }
     cases: dict[str, Case] = {}
-    try:
-        suite = _SuiteSpec.model_validate(parse_json(data, file))
-        for index, entry in enumerate(suite.cases):
-            named = isinstance(entry, dict) and isinstance(entry.get("name"), str)
-            place = f"case {entry['name']!r:.200}" if named else f"cases[{index}]"
-            spec = _CaseSpec.model_validate(entry, context=suite.fixture_arrays)
-            if spec.name in cases:
-                raise PackageError(file, place, "another case has the same name")
-            cases[spec.name] = Case.model_construct(**dict(spec), kind=kind, file=file)
-    except ValidationError as error:
-        first = error.errors()[0]
-        path = ".".join(map(str, first["loc"]))
-        cause = "unknown key" if first["type"] == "extra_forbidden" else first["msg"]
-        raise PackageError(file, ", ".join(filter(None, (place, path))), cause) from None
+    for index, entry in enumerate(suite.cases):
+        _resolve_shared(entry, shared)
+        name = entry.get("name")
+        place = f"cases[{name!r:.200}]" if isinstance(name, str) else f"cases[{index}]"
+        spec = validated(_CaseSpec, entry, file, place)
+        if spec.name in cases:
+            raise PackageError(file, place, "another case has the same name")
+        cases[spec.name] = Case.model_construct(**dict(spec), kind=kind, file=file)
     return Suite.model_construct(cases=tuple(cases.values()), tunable_space=suite.tunable_space)
+
+
+def _resolve_shared(entry: dict[str, Any], shared: dict[str, Literals]) -> None:
+    """Puts arrays in the place of the references to them. What is malformed is left to the validation."""
+    for side in ("inputs", "outputs"):
+        for tensor in entry[side].values() if isinstance(entry.get(side), dict) else ():
+            match tensor:
+                case {"data": {"values": {"$ref": str(pointer)}} as data} if pointer in shared:
+                    data["values"] = shared[pointer]

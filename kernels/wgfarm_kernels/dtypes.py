@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True, slots=True)
 class Dtype:
-    """`bytes` and `storage` (a NumPy name) describe one slot of a buffer; narrow integers get a whole word."""
+    """`bytes` and `storage` (a NumPy name) describe one slot of a buffer. Narrow integers get a word."""
 
     wgsl: str
     bytes: int

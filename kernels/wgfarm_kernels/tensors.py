@@ -13,7 +13,6 @@ from pydantic import (
     PlainValidator,
     StrictBool,
     StrictInt,
-    ValidationInfo,
     model_validator,
 )
 from pydantic.alias_generators import to_camel
@@ -23,7 +22,6 @@ from wgfarm_kernels.dtypes import DTYPES, integer_range, is_float
 MAX_RANK = 16
 MAX_ELEMENTS = 1 << 40
 NON_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
-_SHARED = "#/fixtureArrays/"
 
 
 class Spec(BaseModel):
@@ -54,7 +52,7 @@ def _number(value: Any) -> int | float:
 
 
 class Literals:
-    """A list of numbers. Tensors that name one shared array hold one object, so it is read and hashed once."""
+    """A list of numbers. Tensors that name one shared array hold one object, which is hashed once."""
 
     def __init__(self, values: Any) -> None:
         if not isinstance(values, list):
@@ -76,16 +74,10 @@ class Literals:
         return min(self.numbers, default=0), max(self.numbers, default=0)
 
 
-def _literals(value: Any, info: ValidationInfo) -> Literals:
-    """The validation context holds the file's shared arrays by name."""
-    if not (isinstance(value, dict) and value.keys() == {"$ref"}):
-        return Literals(value)
-    pointer = str(value["$ref"])
-    name = pointer.removeprefix(_SHARED).replace("~1", "/").replace("~0", "~")
-    shared: dict[str, Literals] = info.context or {}
-    if not pointer.startswith(_SHARED) or name not in shared:
-        raise ValueError(f"{pointer!r:.80} names no array of fixtureArrays")
-    return shared[name]
+def _literals(value: Any) -> Literals:
+    if isinstance(value, dict) and "$ref" in value:
+        raise ValueError(f"{value['$ref']!r:.80} names no array of fixtureArrays")
+    return value if isinstance(value, Literals) else Literals(value)
 
 
 def _finite(value: Any) -> int | float:

@@ -1,0 +1,83 @@
+"""What is known about ops beyond their schemas."""
+
+import numpy as np
+
+from wgfarm_kernels.dtypes import integer_range, is_float
+from wgfarm_kernels.references.call import Arrays, Call, NoReference
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# They move, select or compare values, so there is nothing to round.
+_EXACT = _names(
+    """Abs And ArgMax ArgMin BitCast Cast CastLike Ceil CenterCropPad Clip Compress Concat Constant
+    ConstantOfShape DepthToSpace Dropout Equal Expand EyeLike Flatten Floor Gather GatherElements GatherND
+    GlobalMaxPool Greater GreaterOrEqual Hardmax Identity If IsInf IsNaN Less LessOrEqual Max MaxPool
+    MaxUnpool Min Neg NonZero Not OneHot Or Pad ReduceMax ReduceMin Relu Reshape ReverseSequence Round Scatter
+    ScatterElements ScatterND Shape Sign Size Slice SpaceToDepth Split Squeeze TensorScatter ThresholdedRelu
+    Tile TopK Transpose Trilu Unique Unsqueeze Where Xor"""
+)
+# WGSL allows its trigonometric functions an error of 2^-11, thousands of times float32's rounding.
+_TRIGONOMETRIC = _names("Acos Asin Atan BlackmanWindow Cos DFT HammingWindow HannWindow STFT Sin Tan")
+# These draw random numbers, name files or hold graphs.
+_NEVER = _names(
+    """Bernoulli BiasDropout BitmaskBiasDropout BitmaskDropout EPContext If Loop Multinomial RandomNormal
+    RandomNormalLike RandomUniform RandomUniformLike Sampling Scan Snpe"""
+)
+DOMAINS = {"ai.onnx": "", "com.microsoft": "com.microsoft"}
+
+
+def is_exact(call: Call) -> bool:
+    return (
+        call.domain in DOMAINS and call.name in _EXACT and call.attrs.get("reduction") not in ("add", "mul")
+    )
+
+
+def is_trigonometric(call: Call) -> bool:
+    return call.name in _TRIGONOMETRIC
+
+
+def check_call(call: Call) -> None:
+    """Refuses calls for which ONNX's engines give just one of several right answers, or must not run."""
+    if call.domain not in DOMAINS or call.name in _NEVER:
+        raise NoReference(f"no reference is known for {call.op_id}")
+    if call.attrs.get("sorted") == 0 and call.name == "TopK":
+        raise NoReference("the order of an unsorted TopK is not defined")
+    if call.attrs.get("accuracy_level") not in (None, 0, 1):
+        raise NoReference("this accuracy_level lets each kernel choose its own precision")
+    if call.domain != "ai.onnx":
+        past = {t.shape for port, t in call.inputs.items() if call.input_names[port].startswith("past_key")}
+        if past & {tensor.shape for tensor in call.outputs.values()}:
+            raise NoReference("the unused part of a fixed-size key cache is not defined")
+
+
+def check_inputs(call: Call, inputs: Arrays) -> None:
+    """Refuses data for which ONNX leaves the result undefined."""
+    arrays = [inputs[port] for port in call.input_names if port in inputs]
+    target = next(iter(call.outputs.values())).dtype
+    if call.name in ("Cast", "CastLike") and arrays[0].dtype.kind == "f" and "int" in target:
+        low, high = integer_range(target)
+        if not low - 1 < float(arrays[0].min()) <= float(arrays[0].max()) < high + 1:
+            raise NoReference(f"a value lies outside {target}")
+    elif call.name in ("Div", "Mod") and not is_float(target) and not arrays[1].all():
+        raise NoReference("an integer is divided by zero")
+    elif call.name == "BitShift" and arrays[1].max() >= 8 * arrays[0].itemsize:
+        raise NoReference("a shift is as wide as its operand")
+    elif call.name == "Dropout" and len(arrays) == 3 and arrays[1].any() and arrays[2].any():
+        raise NoReference("training mode is random")
+
+
+def writes_may_collide(call: Call) -> bool:
+    scatters = call.name in ("Scatter", "ScatterElements", "ScatterND", "MaxUnpool")
+    return scatters and call.attrs.get("reduction", "none") == "none"
+
+
+def reversed_writes(call: Call, inputs: Arrays) -> Arrays:
+    """The same scatter with its writes in the opposite order: if the result changes, two of them collide."""
+    first, indices, *rest = (port for port in call.input_names if port in inputs)
+    updates = first if call.name == "MaxUnpool" else rest[0]
+    axes = {"ScatterND": tuple(range(inputs[indices].ndim - 1)), "MaxUnpool": None}
+    axis = axes.get(call.name, call.attrs.get("axis", 0))
+    return {**inputs, **{port: np.flip(inputs[port], axis).copy() for port in (indices, updates)}}
