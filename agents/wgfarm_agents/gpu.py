@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgfarm_agents import runtimes
+from wgfarm_agents.footprint import workgroup_bytes
 from wgfarm_agents.protocol import Seat
 from wgfarm_agents.runtimes import DeviceLostError, Dispatch, OverLimitError
 from wgfarm_agents.watchdog import Watchdog
@@ -50,6 +51,9 @@ class Gpu:
         return self._watchdog.watch(None, "the agent's own work", _CHORE_LIMIT_S)
 
     def compile(self, wgsl: str, accesses: tuple[Access, ...]) -> Any:
+        used, most = workgroup_bytes(wgsl), self.profile.limits["maxComputeWorkgroupStorageSize"]
+        if used > most:
+            raise OverLimitError(f"needs {used:,} bytes of workgroup storage; the device has {most:,}")
         layout = self._layout(accesses)[1]
         module = self.device.create_shader_module(code=self.backend.translate(wgsl))
         self.backend.check()

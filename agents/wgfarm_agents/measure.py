@@ -22,7 +22,8 @@ WatchRound = Callable[[Collection[str], float], AbstractContextManager[None]]
 
 _HOST_SAMPLE_US = 5000.0
 _MOST_DISPATCHES = 256
-_CALIBRATIONS = 3
+_CALIBRATIONS = 5
+_LONG_CALL_US = 50_000.0
 _ATTEMPTS = 3
 # A longer round is cut up, so that the sentinel sees all parts of it.
 _ROUND_US = 200_000.0
@@ -83,22 +84,24 @@ class Measurement:
         }
 
     def _calibrate(self) -> Samples:
-        """Finds how many calls make a sample long enough, and returns each plan's first such sample."""
+        """Finds how many calls make a sample long enough, and returns each plan's first samples."""
         target_us = self._sentinel.temper.sample_us if self._stopwatch.clock == "gpu" else _HOST_SAMPLE_US
         for entrant in self._entrants.values():
             self._set_calls(entrant, self._method.calls or 1)
-        first: Samples = {}
-        for _ in range(0 if self._method.calls else _CALIBRATIONS):
-            for key, values in self._round([key for key in self._entrants if key not in first], 1).items():
+        first: Samples = {key: [] for key in self._entrants}
+        for _ in range(_CALIBRATIONS):
+            # A short sample is taken twice, since one hiccup can be many times its length.
+            unsure = [key for key, values in first.items() if len(values) < 2 and sum(values) < _LONG_CALL_US]
+            for key, values in self._round(unsure, 1).items():
                 entrant = self._entrants[key]
-                # No reading may be a run that was too short for the clock.
+                first[key] += values
+                # No reading may mean a run that was too short for the clock.
                 wanted = round(target_us / values[0]) if values else entrant.calls * 8
-                wanted = min(wanted, self._most_calls(entrant.plan))
+                wanted = self._method.calls or min(wanted, self._most_calls(entrant.plan))
                 if wanted > entrant.calls * 1.5:
                     self._set_calls(entrant, wanted)
-                elif values:
-                    first[key] = values
-        return first | self._draw([key for key in self._entrants if key not in first], 1)
+                    first[key] = []
+        return first | self._draw([key for key, values in first.items() if not values], 2)
 
     def _most_calls(self, plan: Plan) -> int:
         most = _MOST_DISPATCHES // len(plan.passes)

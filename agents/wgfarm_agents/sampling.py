@@ -9,8 +9,8 @@ Samples = dict[str, list[float]]
 Draw = Callable[[Sequence[str], int], Mapping[str, Sequence[float]]]
 
 FINALISTS = 3
-# With one sample, and with two, a plan is out if even its best is so many times the leader's time.
-_HOPELESS = (3.0, 1.5)
+# A plan whose best first sample is so many times the leader's gets no more.
+_HOPELESS = 1.5
 _MOST_IN_HEATS = 9
 _FINAL_ROUND = 5
 _MOST_IN_FINAL = 30
@@ -20,7 +20,7 @@ _TIGHT_IN_FINAL = 1.02
 
 
 def race(first: Samples, favourites: Collection[str], draw: Draw, in_budget: Callable[[], bool]) -> Samples:
-    """Samples for each plan of `first`, which holds one of each.
+    """Samples for each plan of `first`, which holds the first few.
 
     The heats find the finalists, whose samples are then thrown away and taken afresh. So the plan with the
     lowest median is never one that was picked for that very median.
@@ -42,11 +42,9 @@ def race(first: Samples, favourites: Collection[str], draw: Draw, in_budget: Cal
 
 
 def _heats(samples: Samples, draw: Draw, in_budget: Callable[[], bool]) -> None:
-    running = list(samples)
-    for factor in _HOPELESS:
-        best = min(median(values) for values in samples.values())
-        running = [plan for plan in running if min(samples[plan]) < best * factor]
-        _extend(samples, draw(running, 1))
+    best = min(median(values) for values in samples.values())
+    running = [plan for plan in samples if min(samples[plan]) < best * _HOPELESS]
+    _extend(samples, draw(running, 1))
     while in_budget():
         times = {plan: estimate(samples[plan]) for plan in running}
         best = min(time.high for time in times.values())

@@ -21,7 +21,7 @@ _INSTALL_TIMEOUT_S = 900
 def driver_env(say: Callable[[str], None]) -> dict[str, str]:
     """What a process needs in its environment to find the driver, which is installed if it is missing."""
     prefix = cache_dir() / "lavapipe"
-    # Packages hold their own absolute paths, so the folder cannot be renamed into place. It counts once marked.
+    # Packages hold their absolute paths, so the folder cannot be renamed into place. It counts once marked.
     mark = prefix / "installed"
     if not mark.exists():
         try:
