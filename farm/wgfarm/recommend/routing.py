@@ -1,0 +1,137 @@
+"""What an edited manifest selects, by the planner, and what the evidence says of it."""
+
+import copy
+import json
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from wgfarm.recommend.catalog import Catalog, Entry, Setting, Standing
+from wgfarm.recommend.fleet import Flags, Floats, View
+from wgfarm.recommend.scoring import error_of
+from wgfarm_agents.protocol import Estimate
+from wgfarm_kernels.cases import Case
+from wgfarm_kernels.edits import Edit, SetThreshold, draft_of
+from wgfarm_kernels.edits.draft import copied_from
+from wgfarm_kernels.errors import PackageError
+from wgfarm_kernels.package import Package
+from wgfarm_kernels.planner import Planner
+from wgfarm_kernels.profile import Profile
+
+
+class Pick(NamedTuple):
+    """A selected variant of the edited manifest, and the setting of the original that it stands for."""
+
+    variant: str
+    priority: float
+    setting: Setting
+    entry: Entry
+
+
+class Router:
+    """Plans one edited manifest. `package`, if given, is the one that these edits made."""
+
+    def __init__(self, catalog: Catalog, edits: Sequence[Edit], package: Package | None = None) -> None:
+        self._catalog = catalog
+        self._thresholds = [edit for edit in edits if isinstance(edit, SetThreshold)]
+        draft = draft_of(catalog.package, edits)
+        if package is None:
+            text = json.dumps(draft.json).encode()
+            package = catalog.package.with_manifest(text) if edits else catalog.package
+        self._planner = Planner(package)
+        self._priorities = {variant.id: variant.priority for variant in package.manifest.variants}
+        self._sources = {name: copied_from(variant) for name, variant in draft.variants.items()}
+        self._setting = cache(self._trace)
+        self._picks: dict[Hashable, list[Pick | None]] = {}
+
+    def picks(self, profile: Profile) -> list[Pick | None]:
+        key = self._planner.profile_class(profile)
+        if key not in self._picks:
+            self._picks[key] = [self._pick(profile, case) for case in self._catalog.cases]
+        return self._picks[key]
+
+    def _pick(self, profile: Profile, case: Case) -> Pick | None:
+        try:
+            if self._planner.skip_reason(case, profile):
+                return None
+            candidate = self._planner.select(case, profile)
+        except PackageError:
+            return None
+        if candidate is None:
+            return None
+        variant = candidate.variant
+        return Pick(variant, self._priorities[variant], self._setting(variant, profile), Entry.of(candidate))
+
+    def _trace(self, variant: str, profile: Profile) -> Setting:
+        source = variant
+        while source not in self._catalog.variants:
+            source = self._sources[source]
+        own = self._planner.defaults(variant)
+        original = self._catalog.planner.defaults(source)
+        reaching = (edit for edit in self._thresholds if edit.devices.admits(profile))
+        shifted = {e.tunable: e.value for e in reaching if own.get(e.tunable) == original.get(e.tunable)}
+        return self._catalog.setting(source, {**own, **shifted})
+
+
+class Reading(NamedTuple):
+    pick: Pick | None
+    standing: Standing
+    time: Estimate | None
+
+
+def read(catalog: Catalog, view: View, case: Case, pick: Pick | None) -> Reading:
+    if pick is None:
+        return Reading(None, "skipped", None)
+    standing, outcome = catalog.standing(view, case, pick.entry)
+    return Reading(pick, standing, outcome.time if outcome and standing == "good" else None)
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    """One view's selections, case by case."""
+
+    readings: Sequence[Reading]
+
+    @cached_property
+    def numbers(self) -> Floats:
+        def describe(reading: Reading) -> tuple[float, ...]:
+            pick, standing, time = reading
+            return (
+                time.median if time else math.nan,
+                error_of(time) if time else math.nan,
+                pick.priority if pick and not pick.entry.demoted else -math.inf,
+                standing == "broken",
+                standing in ("unknown", "unverified"),
+                standing == "skipped",
+            )
+
+        return np.array([describe(reading) for reading in self.readings], dtype=float).reshape(-1, 6)
+
+
+class Routing:
+    """Every view's selections, as arrays. `level` is the priority that it takes to displace a selection."""
+
+    def __init__(self, rows: Sequence[Row], cases: int) -> None:
+        self.rows = rows
+        numbers = np.array([row.numbers for row in rows]).reshape(len(rows), cases, 6)
+        self.time: Floats = numbers[..., 0]
+        self.error: Floats = numbers[..., 1]
+        self.level: Floats = numbers[..., 2]
+        self.broken: Flags = numbers[..., 3] > 0
+        self.unknown: Flags = numbers[..., 4] > 0
+        self.skipped: Flags = numbers[..., 5] > 0
+
+    def assuming(self, earlier: "Routing") -> Self:
+        """With the earlier times standing in for those that are not measured yet."""
+        hopeful = copy.copy(self)
+        hopeful.time = np.where(self.unknown, earlier.time, self.time)
+        hopeful.error = np.where(self.unknown, earlier.error, self.error)
+        return hopeful
+
+    def picks(self, cells: Flags) -> list[Pick]:
+        found = (self.rows[view].readings[case].pick for view, case in np.argwhere(cells).tolist())
+        return [pick for pick in found if pick]

@@ -1,0 +1,93 @@
+"""The rules that each changed selection must keep."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from wgfarm.recommend.catalog import Catalog
+from wgfarm.recommend.fleet import View
+from wgfarm.recommend.prediction import Change, Missing, Rule, Violation
+from wgfarm.recommend.routing import Pick, Reading, Row
+from wgfarm_agents.statistics import compare
+from wgfarm_kernels.cases import Case
+
+
+def _plan(reading: Reading) -> str | None:
+    return reading.pick.entry.plan if reading.pick else None
+
+
+def differing(before: Row, after: Row) -> Iterator[tuple[int, Reading, Reading]]:
+    """The cases whose selected plan is another. One that the device skips has none."""
+    for index, (old, new) in enumerate(zip(before.readings, after.readings, strict=True)):
+        if _plan(old) != _plan(new) and not (_plan(old) and old.standing == "skipped"):
+            yield index, old, new
+
+
+def describe(view: View, case: Case, old: Reading, new: Reading) -> Change:
+    verdict: str = compare(new.time, old.time) if old.time and new.time else "untimed"
+    return Change(
+        view.device.name,
+        view.mask,
+        case.id,
+        str(old.pick.setting) if old.pick else "",
+        str(new.pick.setting) if new.pick else "",
+        old.time.median if old.time else None,
+        new.time.median if new.time else None,
+        "fixed" if old.standing == "broken" and new.standing == "good" else verdict,
+    )
+
+
+@dataclass
+class Audit:
+    """What is wrong with one view's changes, and what is not known about them."""
+
+    catalog: Catalog
+    view: View
+    violations: list[Violation] = field(default_factory=list)
+    missing: list[Missing] = field(default_factory=list)
+
+    def check(self, case: Case, old: Reading, new: Reading) -> None:
+        device, options = self.view.device.key, self.catalog.options
+        if new.pick is None:
+            self._refuse("no_variant", case, "no variant is left")
+        elif not new.pick.entry.plan:
+            self._refuse("no_variant", case, f"{new.pick.setting} cannot be planned")
+        elif new.standing in ("broken", "skipped"):
+            status = self.catalog.outcomes(self.view.device, case)[new.pick.entry.plan].status
+            self._refuse("wrong", case, f"{new.pick.setting} has the status {status}")
+        elif failure := self.catalog.failure(device, new.pick.setting):
+            self._refuse("failed_elsewhere", case, f"{new.pick.setting} failed {failure.id} on this device")
+        elif new.standing == "unverified":
+            self._refuse("unverified", case, f"nothing independent has checked {new.pick.setting}")
+        elif old.time and new.time:
+            ratio = new.time.median / old.time.median
+            # A kernel that is wrong on this device sets no standard of speed.
+            if ratio > options.slowest_ratio and not (
+                old.pick and self.catalog.failure(device, old.pick.setting)
+            ):
+                self._refuse("slower", case, f"{new.pick.setting} takes {ratio - 1:.1%} longer")
+        else:
+            self._ask(case, old, new)
+
+    def _ask(self, case: Case, old: Reading, new: Reading) -> None:
+        if new.pick and new.standing == "unknown":
+            self._request(case, new.pick)
+        if old.pick and case.kind == "bench" and self.catalog.options.max_slowdown is not None:
+            if old.standing == "unknown":
+                self._request(case, old.pick)
+            elif old.standing == "unverified":
+                self._refuse("unverified", case, f"nothing independent has checked {old.pick.setting}")
+
+    def _request(self, case: Case, pick: Pick) -> None:
+        twin = self.catalog.entry(self.view.profile, case, pick.setting)
+        if twin is None or twin.plan != pick.entry.plan:
+            cause = "no candidate of the package has this plan, so edit the manifest itself and run it"
+            self._refuse("unmeasurable", case, f"{pick.setting}: {cause}")
+            return
+        values = {name: value for name, value in pick.setting.values if name not in case.tunables}
+        self.missing.append(
+            Missing(self.view.device.key, self.view.mask, case.id, pick.setting.variant, values)
+        )
+
+    def _refuse(self, rule: Rule, case: Case, cause: str) -> None:
+        message = f"{case.id} on {self.view.name}: {cause}"
+        self.violations.append(Violation(rule, message, self.view.device.name, case.id))
