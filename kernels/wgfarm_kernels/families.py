@@ -28,8 +28,8 @@ class _CrossedFamily(Model):
     description: str = ""
     variants: Items[Any]
     axes: dict[Identifier, Items[Values]]
-    exclude: list[Values] = []
-    cases: list[dict[Identifier, Any]] = []
+    exclude: list[Values] = Field(default_factory=list)
+    cases: list[dict[Identifier, Any]] = Field(default_factory=list)
 
 
 def expand_variants(entries: list[Any], file: str) -> Iterator[tuple[str, Any]]:
@@ -72,7 +72,7 @@ def _crossed_cases(family: _CrossedFamily) -> list[Values]:
     for name in sorted((left & right) | ((left | right) & axes.keys())):
         raise ValueError(f"{name} is the name of an axis, or a value on both axes")
 
-    named: dict[tuple[str, ...], Values | None] = {}
+    named: dict[tuple[str, ...], Values | None] = Field(default_factory=dict)
     for kind, selectors in (("exclude", family.exclude), ("cases", family.cases)):
         for selector in selectors:
             cell = tuple(selector.get(name) for name in axes)
@@ -94,7 +94,7 @@ def _crossed_cases(family: _CrossedFamily) -> list[Values]:
 
 
 def _axis(name: str, points: list[Values]) -> dict[str, Values]:
-    axis: dict[str, Values] = {}
+    axis: dict[str, Values] = Field(default_factory=dict)
     for point in points:
         values = dict(point)
         key = values.pop("$key", None)

@@ -5,9 +5,10 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, Literal
 
-from pydantic import PrivateAttr
+from pydantic import Field, PrivateAttr
 
 from wgfarm_kernels.bindings import Slot, resolve_entry, resolve_pass
+from wgfarm_kernels.dialect import FUNCTION_NAMES, retag
 from wgfarm_kernels.dtypes import DTYPES
 from wgfarm_kernels.errors import PackageError
 from wgfarm_kernels.families import expand_variants
@@ -55,15 +56,15 @@ class Manifest(Model):
     conformance: Literal["internal-lowering", "legacy-default-domain"] | None = None
     inputs: dict[Identifier, Port]
     outputs: dict[Identifier, Port]
-    args: dict[Identifier, Arg] = {}
-    attributes: dict[Text, Attribute] = {}
-    attribute_constraints: dict[str, AttributeConstraint] = {}
-    type_constraints: dict[str, Items[Dtype]] = {}
-    tunables: dict[Identifier, Tunable] = {}
-    derive: dict[Identifier, Any] = {}
-    when: Items[Text] = []
+    args: dict[Identifier, Arg] = Field(default_factory=dict)
+    attributes: dict[Text, Attribute] = Field(default_factory=dict)
+    attribute_constraints: dict[str, AttributeConstraint] = Field(default_factory=dict)
+    type_constraints: dict[str, Items[Dtype]] = Field(default_factory=dict)
+    tunables: dict[Identifier, Tunable] = Field(default_factory=dict)
+    derive: dict[Identifier, Any] = Field(default_factory=dict)
+    when: Items[Text] = Field(default_factory=list)
     requires: Requires | None = None
-    bindings: dict[Identifier, BindingEntry] = {}
+    bindings: dict[Identifier, BindingEntry] = Field(default_factory=dict)
     variants: Items[Variant]
 
     _places: dict[str, str] = PrivateAttr(default_factory=dict)
@@ -129,13 +130,13 @@ def _cleaned(value: Any, file: str, path: tuple[str | int, ...]) -> Any:
         return {k: v if type(v) is str else _cleaned(v, file, (*path, k)) for k, v in value.items()}
     if type(value) is list:
         return [v if type(v) is str else _cleaned(v, file, (*path, i)) for i, v in enumerate(value)]
-    return int(value) if type(value) is float and value.is_integer() else value
+    return retag(value) or value  # A negative zero stays a float, which pydantic leaves alone.
 
 
 class _Rules:
     def __init__(self, manifest: Manifest, file: str) -> None:
         self.manifest, self.file = manifest, file
-        self.reserved = _RESERVED | set(manifest.type_constraints)
+        self.reserved = _RESERVED | FUNCTION_NAMES | set(manifest.type_constraints)
         self.rank = {variant.id: rank for rank, variant in enumerate(manifest.ranked)}
 
     @contextmanager

@@ -140,7 +140,11 @@ class AttributeConstraint(Model):
 
 def _comparable(value: Any) -> str | float:
     """Numbers are equal if they round to the same float32; other values, if they are written alike."""
-    return ctypes.c_float(value).value if type(value) in (int, float) else repr(value)
+    return (
+        ctypes.c_float(value).value
+        if isinstance(value, int | float) and type(value) is not bool
+        else repr(value)
+    )
 
 
 class Tunable(Model):
@@ -162,8 +166,12 @@ class MatrixPattern(Model):
 
 
 class Requires(Model):
-    features: list[Annotated[str, _among(FEATURES, f"one of {', '.join(FEATURES)}")]] = []
-    limits: dict[Annotated[str, _among(LIMIT_NAMES, "a WebGPU limit")], int | float] = {}
+    features: list[Annotated[str, _among(FEATURES, f"one of {', '.join(FEATURES)}")]] = Field(
+        default_factory=list
+    )
+    limits: dict[Annotated[str, _among(LIMIT_NAMES, "a WebGPU limit")], int | float] = Field(
+        default_factory=dict
+    )
     subgroup_min_size: PositiveInt | None = None
     subgroup_matrix_configs: Items[MatrixPattern] | None = None
 
@@ -231,13 +239,13 @@ class PassEntry(Model):
     id: Text | None = None
     name: Text | None = None
     shader: Text
-    derive: dict[Identifier, Any] = {}
+    derive: dict[Identifier, Any] = Field(default_factory=dict)
     bindings: Items[Reference]
     dispatch: Dispatch
     view_alias: Items[ViewAlias] | None = None
     submit_after: bool = False
     subgroup_collectives_width: Literal["portable", 4, 8, 16, 32, 64, 128] | None = None
-    profile: dict[str, Any] = {}
+    profile: dict[str, Any] = Field(default_factory=dict)
 
 
 class Repeat(Model, extra="ignore"):
@@ -278,13 +286,13 @@ class Variant(Model):
     id: Id
     description: str = ""
     priority: int | float = 0
-    when: Items[Text] = []
-    demote_when: Items[Text] = []
-    superseded_by: Items[Text] = []
+    when: Items[Text] = Field(default_factory=list)
+    demote_when: Items[Text] = Field(default_factory=list)
+    superseded_by: Items[Text] = Field(default_factory=list)
     requires: Requires | None = None
-    tunables: dict[Identifier, Tunable] = {}
-    derive: dict[Identifier, Any] = {}
-    intermediates: list[Intermediate] = []
+    tunables: dict[Identifier, Tunable] = Field(default_factory=dict)
+    derive: dict[Identifier, Any] = Field(default_factory=dict)
+    intermediates: list[Intermediate] = Field(default_factory=list)
     passes: Items[Step]
 
     @property

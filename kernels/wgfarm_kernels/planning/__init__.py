@@ -1,0 +1,1 @@
+"""The parts of the planner. `wgfarm_kernels.planner` is the way in."""

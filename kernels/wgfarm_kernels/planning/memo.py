@@ -1,0 +1,49 @@
+"""Bounded memos. They are keyed by content and shared by the whole process, so edited copies reuse them."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+MISSING: Any = object()
+T = TypeVar("T")
+
+_all: list["Memo"] = []
+
+
+class Memo(dict[Hashable, Any]):
+    """`memo[key]` is the value or `MISSING`. A hit is one dictionary look-up, with no LRU list to keep.
+
+    When the entries weigh more than `capacity` they become the old generation. Those that are not asked
+    for before the next turn are dropped.
+    """
+
+    def __init__(self, capacity: int, weigh: Callable[[Any], int] = lambda _: 1) -> None:
+        self.capacity, self._weigh = capacity, weigh
+        self._weight = 0
+        self._old: dict[Hashable, Any] = {}
+        _all.append(self)
+
+    def __missing__(self, key: Hashable) -> Any:
+        value = self._old.get(key, MISSING)
+        return value if value is MISSING else self.put(key, value)
+
+    def put(self, key: Hashable, value: T) -> T:
+        if self._weight >= self.capacity:
+            self._turn()
+        self._weight += self._weigh(value)
+        self[key] = value
+        return value
+
+    def make(self, key: Hashable, factory: Callable[[], T]) -> T:
+        value: T = self[key]
+        return self.put(key, factory()) if value is MISSING else value
+
+    def _turn(self) -> None:
+        self._old, self._weight = dict(self), 0
+        self.clear()
+
+
+def forget() -> None:
+    """Empties every memo."""
+    for memo in _all:
+        memo._turn()
+        memo._turn()

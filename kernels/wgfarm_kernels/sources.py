@@ -1,0 +1,101 @@
+"""From what a user types as PKG to packages: a folder, a folder of packages, a library name or a Hub id."""
+
+import os
+from pathlib import Path
+
+from wgfarm_kernels.errors import PackageError, WgfarmError
+from wgfarm_kernels.hub import download, is_hub_id
+from wgfarm_kernels.metadata import METADATA, parse_metadata
+from wgfarm_kernels.package import BUILD, MANIFEST, Package, PackageFiles, is_package_file
+
+MAX_FOLDER_ENTRIES = 20_000
+
+
+def load_packages(spec: str) -> list[Package]:
+    """A path that exists comes first, then the library, then the Hub."""
+    try:
+        path = Path(os.path.expanduser(spec))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
+        if spec and path.exists() and (roots := _roots(path)):
+            return [_load(root) for root in roots]
+        names = library_names()
+        for matches in ([n for n in names if n == spec], [n for n in names if n.rpartition(".")[2] == spec]):
+            if len(matches) == 1:
+                return [_load(_library() / matches[0])]
+            if matches:
+                raise WgfarmError(f"{spec} could be {' or '.join(matches)}; give the full name")
+        if spec and path.exists():
+            raise WgfarmError(
+                f"{spec} holds no package: there is no {MANIFEST} in it, in {BUILD} or one level down"
+            )
+    except OSError as error:
+        raise WgfarmError(f"cannot read {error.filename or spec}: {error.strerror}") from None
+    # A mistyped path under a folder that exists is not sent to the Hub.
+    if is_hub_id(spec) and ("@" in spec or not os.path.lexists(path.parent)):
+        return [download(spec)]
+    raise WgfarmError(
+        f"{spec!r} is not a folder, a Hub id (OWNER/OP_ID[@REVISION]) or a library package"
+        f" ({', '.join(names)})"
+    )
+
+
+def library_names() -> list[str]:
+    """The op ids of the packages that ship with wgfarm."""
+    return sorted(path.parents[2].name for path in _library().glob(f"*/{BUILD}/{MANIFEST}"))
+
+
+def _library() -> Path:
+    """Inside the import package in a wheel; beside it in a checkout."""
+    here = Path(__file__).parent
+    beside = here.parent / "library"
+    return beside if here.parent.name == "kernels" and beside.is_dir() else here / "library"
+
+
+def _roots(path: Path) -> list[Path]:
+    if path.is_file():
+        return [path.parent] if path.name == MANIFEST else []
+    if _is_package(path):
+        return [path]
+    return sorted(child for child in path.iterdir() if not child.name.startswith(".") and _is_package(child))
+
+
+def _is_package(root: Path) -> bool:
+    return os.path.lexists(root / BUILD / MANIFEST) or os.path.lexists(root / MANIFEST)
+
+
+def _load(root: Path) -> Package:
+    folder = root / BUILD if os.path.lexists(root / BUILD / MANIFEST) else root
+    inside = Path(os.path.realpath(root))
+    files = PackageFiles(str(folder))
+
+    def read(name: str) -> None:
+        path = Path(os.path.realpath(folder / name))
+        if not path.is_relative_to(inside):
+            raise PackageError(str(folder / name), "", "a link leads outside the package's folder")
+        if not path.is_file():
+            raise PackageError(str(folder / name), "", "not a regular file")
+        files.add(name, path)
+
+    read(MANIFEST)
+    names = _file_names(folder)
+    if METADATA in names:
+        read(METADATA)
+    listed = parse_metadata(files[METADATA], str(folder / METADATA)).digest.files if METADATA in files else {}
+    for name in names:
+        if name not in files and (is_package_file(name) or name in listed):
+            read(name)
+    return Package.from_files(files, str(folder))
+
+
+def _file_names(folder: Path) -> list[str]:
+    """Hidden files are left out, and links to folders are not followed."""
+    names: list[str] = []
+    entries = 0
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        entries += len(folders) + len(files)
+        if entries > MAX_FOLDER_ENTRIES:
+            raise PackageError(str(folder), "", f"the folder has more than {MAX_FOLDER_ENTRIES:,} entries")
+        names += [
+            Path(parent, name).relative_to(folder).as_posix() for name in files if not name.startswith(".")
+        ]
+    return sorted(names)
