@@ -13,11 +13,12 @@ from jinja2 import nodes
 from . import limits
 from .doubles import SAFE
 from .expressions import ExpressionCompiler, built_in
-from .functions import FUNCTION_NAMES, TEMPLATE_GLOBALS
+from .functions import FUNCTION_NAMES
 from .limits import DialectError, excerpt, run
 from .parser import parse_expression, parse_template, walk
 from .reads import find_reads
 from .statements import TemplateCompiler
+from .template_globals import TEMPLATE_GLOBALS
 from .values import UNDEFINED, SharedValueError, fresh_copy
 
 __all__ = [

@@ -53,7 +53,6 @@ class ExpressionCompiler:
             case nodes.Name(name=name) if name in self.functions:
                 return lambda env: built_in(name, env)
             case nodes.Name(name=name):
-                self.weight += len(name) // CHARS_PER_STEP
                 return lambda env: env.get(name, UNDEFINED)
             case nodes.Getattr() | nodes.Getitem(arg=nodes.Const(value=str())):
                 return self.path(*constant_path(node))
@@ -150,7 +149,7 @@ class ExpressionCompiler:
         if not (node.kwargs or node.dyn_args or node.dyn_kwargs):
             return plain
         spread = self.value(node.dyn_args or nodes.List([]))
-        named = [(keyword.key, self.value(keyword.value)) for keyword in node.kwargs]
+        named = [(str(keyword.key), self.value(keyword.value)) for keyword in node.kwargs]
         spread_named = self.value(node.dyn_kwargs or nodes.Dict([]))
 
         def evaluate(env: Env) -> list[Any]:

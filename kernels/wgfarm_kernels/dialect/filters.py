@@ -15,6 +15,7 @@ from .values import (
     RECORDS,
     UNDEFINED,
     Function,
+    NoCharacter,
     bind,
     expect,
     is_nothing,
@@ -32,6 +33,8 @@ def _is_even(value: Any) -> bool:
 
 def _unchanged_by(change: Callable[[str], str]) -> Callable[[Any], bool]:
     def test(value: Any) -> bool:
+        if type(value) is NoCharacter:
+            raise DialectError(f"{kind(value)} has no case")
         spend_on(value)
         return type(value) is str and change(value) == value
 
@@ -47,10 +50,12 @@ _TESTS: dict[str, Callable[[Any], bool]] = {
     "boolean": lambda value: type(value) is bool,
     "number": lambda value: type(value) in NUMBERS,
     "integer": lambda value: type(value) in INTEGERS,
-    "string": lambda value: type(value) is str,
+    "string": lambda value: type(value) in (str, NoCharacter),
     "mapping": lambda value: type(value) in OBJECTS or type(value) is frozenset,
-    "sequence": lambda value: type(value) in OBJECTS or type(value) in (list, tuple, str, frozenset),
-    "iterable": lambda value: type(value) in (list, str),
+    "sequence": lambda value: (
+        type(value) in OBJECTS or type(value) in (list, tuple, str, NoCharacter, frozenset)
+    ),
+    "iterable": lambda value: type(value) in (list, str, NoCharacter),
     "callable": lambda value: type(value) is Function,
     "even": _is_even,
     "odd": lambda value: not _is_even(value),
@@ -83,7 +88,7 @@ def _tojson(value: Any, args: list[Any]) -> str:
         raise DialectError("separators must be two strings")
     return Json(
         indent=clamped(indent),
-        separators=tuple(separators),
+        separators=(separators[0], separators[1]),
         ensure_ascii=expect(options.get("ensure_ascii", False), bool, "ensure_ascii"),
         sort_keys=expect(options.get("sort_keys", False), bool, "sort_keys"),
     ).dump(value)

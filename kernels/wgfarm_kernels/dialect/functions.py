@@ -18,16 +18,12 @@ from .members import clamped, feature_object, member
 from .text import coerced, to_number
 from .values import (
     LISTS,
-    OBJECTS,
     RECORDS,
     UNDEFINED,
-    Function,
-    Namespace,
     expect,
     fresh_copy,
     is_nothing,
     js_truthy,
-    split_keywords,
     strictly_equal,
 )
 
@@ -46,7 +42,7 @@ def _entry(value: Any) -> float:
 
 
 def _result(value: Any) -> Any:
-    return None if value is U else fresh_copy(value)
+    return None if is_nothing(value) else fresh_copy(value)
 
 
 def _whole(value: Any) -> int | None:
@@ -65,7 +61,7 @@ def _same(a: Any, b: Any) -> bool:
     """Equality of entries. Functions get copies, so nested lists are never equal."""
     if type(a) is int and type(b) is int:
         return a == b
-    return a is b if is_nothing(a) else not isinstance(a, (list, tuple, dict)) and strictly_equal(a, b)
+    return (a is None) == (b is None) and not isinstance(a, (list, tuple, dict)) and strictly_equal(a, b)
 
 
 def _wrap(axis: float, rank: float) -> float:
@@ -286,49 +282,3 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "onnxDtypeCode": lambda name=U, *_: _dtype(name, {}).onnx_code,
 }
 FUNCTION_NAMES = frozenset({*FUNCTIONS, "f16Ok"})
-
-
-def _range(args: list[Any], _: Any) -> list[float]:
-    start, stop, step = [*args, U, U, U][:3]
-    if is_nothing(stop):
-        start, stop = 0, start
-    step = 1 if is_nothing(step) else step
-    if not expect(step, NUMBERS, "the step of range"):
-        raise DialectError("the step of range cannot be 0")
-    if type(start) is type(stop) is type(step) is int and max(abs(start), abs(stop)) < SAFE:
-        spend(max(0, (stop - start) // step))
-        return list(range(start, stop, step))
-    if is_nothing(start):
-        return []
-    at, end, numbers = float(expect(start, NUMBERS, "the start of range")), to_number(stop), []
-    while at < end if step > 0 else at > end:
-        spend(2)
-        numbers.append(tag_by_value(at))
-        at += step
-    return numbers
-
-
-def _namespace(args: list[Any], _: Any) -> Namespace:
-    given, keywords = split_keywords(args)
-    if len(given) > 1:
-        raise DialectError("namespace takes at most one object")
-    entries = expect(given[0], LISTS | OBJECTS, "the argument of namespace") if given else {}
-    spend_on(entries, keywords)
-    if type(entries) in LISTS and not all(
-        type(pair) in (list, tuple, str) and len(pair) == 2 and type(pair[0]) is str for pair in entries
-    ):
-        raise DialectError("namespace needs [key, value] pairs")
-    namespace = Namespace(entries)
-    namespace.update(keywords)
-    return namespace
-
-
-def _raise_exception(args: list[Any], _: Any) -> None:
-    raise DialectError(f"the template raised {coerced(args[0] if args else U)[:500]!r}")
-
-
-TEMPLATE_GLOBALS = {
-    "range": Function(_range),
-    "namespace": Function(_namespace),
-    "raise_exception": Function(_raise_exception),
-}

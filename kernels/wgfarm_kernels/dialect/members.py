@@ -10,6 +10,7 @@ from .limits import CHARS_PER_STEP, DialectError, spend, spend_on
 from .text import utf16
 from .values import (
     LISTS,
+    NO_CHARACTER,
     OBJECTS,
     RECORDS,
     UNDEFINED,
@@ -17,7 +18,6 @@ from .values import (
     Undefined,
     bind,
     expect,
-    is_nothing,
     kind,
 )
 
@@ -39,7 +39,7 @@ def sort_by(items: list[Any], keys: list[Any], case_sensitive: Any, reverse: Any
     expect(case_sensitive, bool, "case_sensitive")
     expect(reverse, bool, "reverse")
     spend(2 * len(items))
-    if len(items) < 2 or (is_nothing(keys[0]) and all(key is keys[0] for key in keys)):
+    if len(items) < 2 or any(all(key is nothing for key in keys) for nothing in (None, UNDEFINED)):
         return list(items)
     if all(type(key) is str for key in keys):
         keys = [utf16(key if case_sensitive else key.lower()) for key in keys]
@@ -50,7 +50,7 @@ def sort_by(items: list[Any], keys: list[Any], case_sensitive: Any, reverse: Any
 
 def _affix(matches: Callable[[str, str], bool]) -> Method:
     def method(text: str, args: list[Any]) -> bool:
-        wanted = args[0] if args else UNDEFINED
+        wanted: Any = args[0] if args else UNDEFINED
         for option in wanted if type(wanted) in LISTS else [wanted]:
             spend_on(option)
             if matches(text, expect(option, str, "a prefix or suffix")):
@@ -163,7 +163,7 @@ def _bound(methods: dict[str, Method], name: str, owner: Any) -> Any:
 def member(value: Any, key: Any) -> Any:
     """`value.key` and `value[key]`."""
     cls = type(value)
-    if type(key) is str:
+    if type(key) is str and value is not NO_CHARACTER:
         spend(len(key) // CHARS_PER_STEP)
         if cls is frozenset:
             value, cls = feature_object(value), dict
@@ -179,9 +179,9 @@ def member(value: Any, key: Any) -> Any:
         if cls in LISTS:
             return value[index] if -len(value) <= index < len(value) else UNDEFINED
         if cls is str:
-            if length(value) != len(value) or not -len(value) <= index < len(value):
-                raise DialectError("a string index is out of range, or counts half characters")
-            return value[index]
+            if length(value) != len(value):
+                raise DialectError("cannot index a string with characters beyond U+FFFF")
+            return value[index] if -len(value) <= index < len(value) else NO_CHARACTER
     raise DialectError(f"cannot index {kind(value)} with {kind(key)}")
 
 

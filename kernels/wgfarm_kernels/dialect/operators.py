@@ -10,7 +10,7 @@ from .doubles import NUMBERS, SAFE
 from .limits import DialectError, spend_on
 from .members import feature_object
 from .text import coerced, join, to_number
-from .values import LISTS, OBJECTS, UNDEFINED, is_nothing, kind, strictly_equal
+from .values import LISTS, NO_CHARACTER, OBJECTS, UNDEFINED, is_nothing, kind, strictly_equal
 
 Binary = Callable[[Any, Any], Any]
 
@@ -117,9 +117,13 @@ def contains(item: Any, container: Any) -> bool:
     if type(container) is frozenset:
         container = feature_object(container)
     spend_on(item, container)
+    if item is NO_CHARACTER and type(container) in OBJECTS:
+        return False
+    if item is NO_CHARACTER and type(container) is str:
+        item = "undefined"
     if type(item) is str and (type(container) is str or type(container) in OBJECTS):
         return item in container
-    if type(container) in LISTS and type(item) not in LISTS and not is_nothing(item):
+    if type(container) in LISTS and type(item) not in LISTS and item is not None and item is not UNDEFINED:
         return any(strictly_equal(item, other) for other in container)
     raise _refuse("in", item, container)
 

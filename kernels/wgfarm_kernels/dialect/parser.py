@@ -124,7 +124,7 @@ class _DialectParser(Parser):
         self.stream.expect("name:in")
         items, test = self.parse_condexpr(), None
         if isinstance(items, nodes.CondExpr) and items.expr2 is None:
-            items, test = items.expr1, items.test
+            test, items = items.test, items.expr1
         body = self.parse_statements(("name:endfor", "name:else"))
         otherwise = self.parse_statements(("name:endfor",), True) if next(self.stream).value == "else" else []
         return nodes.For(target, items, body, otherwise, test, False, lineno=line)

@@ -9,7 +9,7 @@ from typing import Any
 from . import doubles
 from .doubles import NUMBERS
 from .limits import CHARS_PER_STEP, MAX_NESTING, DialectError, spend, spend_on
-from .values import LISTS, RECORDS, UNDEFINED, Namespace, is_nothing, kind
+from .values import LISTS, NO_CHARACTER, RECORDS, UNDEFINED, Namespace, is_nothing, kind
 
 
 def join(parts: list[str], separator: str = "") -> str:
@@ -36,7 +36,7 @@ class Json:
     def dump(self, value: Any, depth: int = 0) -> str:
         cls = type(value)
         spend(4)
-        if is_nothing(value):
+        if value is None or value is UNDEFINED:
             return self.undefined if value is UNDEFINED else "null"
         if cls in NUMBERS:
             return doubles.show(value) if math.isfinite(value) else "null"
@@ -75,8 +75,8 @@ def printed(value: Any) -> str:
     if type(value) is float:
         spend(4)
         return doubles.show_float(value)
-    if is_nothing(value):
-        return ""
+    if value is NO_CHARACTER:
+        return "undefined"
     return _PRINTED.dump(value) if isinstance(value, (list, tuple, dict)) else coerced(value)
 
 

@@ -20,7 +20,15 @@ class Undefined(enum.Enum):
         return "undefined"
 
 
+class NoCharacter:
+    """What a string gives past its end: a string to tests, and undefined to nearly all else."""
+
+    def __bool__(self) -> bool:
+        return False
+
+
 UNDEFINED = Undefined.UNDEFINED
+NO_CHARACTER = NoCharacter()
 
 
 class Namespace(dict[str, Any]):
@@ -57,6 +65,7 @@ _KINDS: dict[type, str] = {
     Namespace: "a namespace",
     Function: "a function",
     Undefined: "an undefined value",
+    NoCharacter: "a character past the end of a string",
     type(None): "none",
 }
 
@@ -74,7 +83,7 @@ def expect(value: Any, types: frozenset[type] | type, what: str) -> Any:
 
 
 def is_nothing(value: Any) -> bool:
-    return value is None or value is UNDEFINED
+    return value is None or value is UNDEFINED or value is NO_CHARACTER
 
 
 def truthy(value: Any) -> bool:
@@ -124,8 +133,10 @@ def fresh_copy(value: Any, depth: int = 0) -> Any:
     if cls is str:
         spend(len(value) // CHARS_PER_STEP)
         return value
-    if cls in (bool, NegativeZero, frozenset) or is_nothing(value):
+    if cls in (bool, NegativeZero, frozenset) or value is None:
         return value
+    if is_nothing(value):
+        return UNDEFINED
     if isinstance(value, (int, float)):
         return doubles.tag_by_value(doubles.to_double(value))
     if depth >= MAX_NESTING:
