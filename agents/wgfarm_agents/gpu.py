@@ -1,9 +1,10 @@
 """An open device, with the few operations that verifying and timing are made of."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from functools import cached_property
 from importlib import resources
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,13 +19,18 @@ from wgfarm_kernels.plan import Access
 
 STORAGE = "STORAGE|COPY_SRC|COPY_DST"
 
-# A buffer and how many of its bytes are bound.
-View = tuple[Any, int]
-
-# The most that passes through host-visible memory at once.
-_TRANSFER_BYTES = 64 << 20
+_SMALL_WRITE_BYTES = 256 << 10
+_UPLOAD_BYTES = 16 << 20
 _SMALL_READ_BYTES = 64 << 10
 _CHORE_LIMIT_S = 120.0
+
+
+class View(NamedTuple):
+    """The part of a buffer that is bound."""
+
+    buffer: Any
+    size: int
+    offset: int = 0
 
 
 class Gpu:
@@ -64,10 +70,7 @@ class Gpu:
         return pipeline
 
     def bind_group(self, accesses: tuple[Access, ...], views: Sequence[View]) -> Any:
-        entries = [
-            {"binding": number, "resource": {"buffer": buffer, "offset": 0, "size": size}}
-            for number, (buffer, size) in enumerate(views)
-        ]
+        entries = [{"binding": number, "resource": view._asdict()} for number, view in enumerate(views)]
         group = self.device.create_bind_group(layout=self._layout(accesses)[0], entries=entries)
         self.backend.check()
         return group
@@ -84,7 +87,7 @@ class Gpu:
     def fill(self, view: View, word: int) -> Dispatch:
         """Unlike a buffer clear, this can stand between the dispatches of a timed pass."""
         value = self.uniform(word.to_bytes(16, "little"))
-        return self.own("fill", [("storage", view), ("uniform", value)], view[1] // 16)
+        return self.own("fill", [("storage", view), ("uniform", value)], view.size // 16)
 
     def buffer(self, size: int, usage: str = STORAGE) -> Any:
         buffer = self.device.create_buffer(size=size, usage=usage)
@@ -97,18 +100,29 @@ class Gpu:
     def uniform(self, data: bytes) -> View:
         buffer = self.buffer(len(data), "UNIFORM|COPY_DST")
         self.device.queue.write_buffer(buffer, 0, data)
-        return buffer, len(data)
+        return View(buffer, len(data))
 
     def write(self, buffer: Any, array: NDArray[Any]) -> None:
         data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-        for start in range(0, data.size, _TRANSFER_BYTES):
-            if start:
-                self.settle()
-            part = data[start : start + _TRANSFER_BYTES]
-            self.device.queue.write_buffer(
-                buffer, start, np.pad(part, (0, -part.size % 4)) if part.size % 4 else part
-            )
+        for start in range(0, data.size, _UPLOAD_BYTES):
+            part = data[start : start + _UPLOAD_BYTES]
+            if part.size % 4:
+                part = np.pad(part, (0, -part.size % 4))
+            if part.size <= _SMALL_WRITE_BYTES:
+                self.device.queue.write_buffer(buffer, start, part)
+                continue
+            self._await(lambda: self._upload.map_sync("WRITE"))
+            self._upload.write_mapped(part)
+            self._upload.unmap()
+            encoder = self.encoder()
+            encoder.copy_buffer_to_buffer(self._upload, 0, buffer, start, part.size)
+            self.submit(encoder)
         self.backend.check()
+
+    @cached_property
+    def _upload(self) -> Any:
+        """The queue would allocate as much host memory as it is given data, which takes longer than the copy."""
+        return self.buffer(_UPLOAD_BYTES, "MAP_WRITE|COPY_SRC")
 
     def encoder(self) -> Any:
         return self.device.create_command_encoder()
@@ -131,11 +145,7 @@ class Gpu:
         self.backend.check()
 
     def wait(self) -> None:
-        try:
-            self.device.queue.on_submitted_work_done_sync()
-        except RuntimeError as error:
-            raise self._loss(error) from None
-        self.backend.check()
+        self._await(self.device.queue.on_submitted_work_done_sync)
 
     def settle(self) -> None:
         """Finishes uploads, and frees the buffers that were let go."""
@@ -143,25 +153,26 @@ class Gpu:
         self.wait()
         self.backend.poll(self.device)
 
-    def read(self, buffer: Any, size: int, offset: int = 0, after: Any = None) -> memoryview:
-        """Submits the encoder `after`, and returns the bytes that it leaves in the buffer."""
+    def read(self, view: View, after: Any = None) -> memoryview:
+        """Submits the encoder `after`, and returns the bytes that it leaves in `view`."""
+        buffer, size, offset = view
         staging = self._staging if size <= _SMALL_READ_BYTES else self.buffer(size, "MAP_READ|COPY_DST")
         encoder = after or self.encoder()
         encoder.copy_buffer_to_buffer(buffer, offset, staging, 0, size)
         self.submit(encoder)
-        try:
-            self.backend.map_for_reading(staging)
-        except RuntimeError as error:
-            raise self._loss(error) from None
-        self.backend.check()
+        self._await(lambda: self.backend.map_for_reading(staging))
         data: memoryview = staging.read_mapped(0, size)
         staging.unmap()
         return data
 
-    def _loss(self, error: Exception) -> DeviceLostError:
-        """Waiting only fails on a lost device. The runtime may know why it was lost."""
-        self.backend.poll(self.device)
-        return DeviceLostError(f"The device was lost: {error}")
+    def _await(self, wait: Callable[[], None]) -> None:
+        try:
+            wait()
+        except RuntimeError as error:
+            # Waiting only fails on a lost device. The runtime may know why it was lost.
+            self.backend.poll(self.device)
+            raise DeviceLostError(f"The device was lost: {error}") from None
+        self.backend.check()
 
     def _layout(self, accesses: tuple[Access, ...]) -> tuple[Any, Any]:
         """Explicit, since an automatic layout drops the bindings that a shader does not use."""

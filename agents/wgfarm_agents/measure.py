@@ -17,7 +17,7 @@ from wgfarm_agents.stopwatch import MOST_SHOTS, Shot, Stopwatch
 from wgfarm_agents.workspace import Call, Workspace
 from wgfarm_kernels.plan import Plan
 
-# Watches a round of these plans, which has so many calls and should take so many seconds.
+# Watches a round of these plans, which should take so many seconds.
 WatchRound = Callable[[Collection[str], float], AbstractContextManager[None]]
 
 _HOST_SAMPLE_US = 5000.0
@@ -30,8 +30,10 @@ _ROUND_US = 200_000.0
 # The sentinel takes this share of a round, within a least and a most number of samples.
 _SENTINEL_SHARE = 0.02
 _SENTINEL_SHOTS = (2, 24)
-_EVICTED_BYTES = {"hardware": 256 << 20, "software": 64 << 20}
+_EVICTED_BYTES = {"hardware": 256 << 20, "software": 32 << 20}
 _MOST_LANES = 32
+# About what an eviction takes on a slow device.
+_EVICTION_US = 20_000.0
 
 
 class UselessClockError(Exception):
@@ -107,7 +109,7 @@ class Measurement:
         most = _MOST_DISPATCHES // len(plan.passes)
         if self._method.cache == "cold":
             most = min(
-                most, _MOST_LANES, self._evicted_bytes() // sum(buffer.size for buffer in plan.buffers)
+                most, _MOST_LANES, self._evicted_bytes() // 2 // sum(buffer.size for buffer in plan.buffers)
             )
         return most
 
@@ -115,8 +117,8 @@ class Measurement:
         """With a cold cache, each call of a sample has buffers of its own."""
         entrant.calls = calls
         with self._space.gpu.chore():
-            lanes = range(calls if self._method.cache == "cold" else 1)
-            entrant.lanes = [self._space.bind(entrant.plan, entrant.zeroed, lane) for lane in lanes]
+            lanes = calls if self._method.cache == "cold" else 1
+            entrant.lanes = [self._space.bind(entrant.plan, entrant.zeroed, n, lanes) for n in range(lanes)]
 
     def _draw(self, keys: Sequence[str], count: int) -> Samples:
         samples = self._round(keys, count)
@@ -141,7 +143,9 @@ class Measurement:
             for key, total_us in zip(part, self._take_undisturbed(part), strict=True):
                 if total_us:
                     entrant = self._entrants[key]
-                    entrant.call_us = total_us / entrant.calls
+                    # Left in, it would make a plan's time depend on the number of calls chosen for it.
+                    overhead_us = 0.0 if self._method.calls else self._sentinel.pass_overhead_us
+                    entrant.call_us = (total_us - min(overhead_us, total_us / 5)) / entrant.calls
                     samples[key].append(entrant.call_us)
         return samples
 
@@ -178,7 +182,8 @@ class Measurement:
         guards = min(max(least, int(expected_us * _SENTINEL_SHARE / (guard.expected_us or math.inf))), most)
         for place in reversed(range(guards)):
             shots.insert(place * len(keys) // (guards - 1), guard)
-        with self._watch(keys, expected_us / 1e6):
+        evictions_us = _EVICTION_US * sum(shot.before is not None for shot in shots)
+        with self._watch(keys, (expected_us + evictions_us) / 1e6):
             readings = list(zip(shots, self._stopwatch.take(shots), strict=True))
         self._sentinel.last_used = time.monotonic()
         totals = [value for shot, value in readings if shot is not guard]

@@ -25,7 +25,7 @@ class Output:
     """One output of a case. Its screening writes the 8 bytes at position `slot` of `spans`."""
 
     def __init__(self, space: Workspace, name: str, got: View, spans: View, slot: int) -> None:
-        self.name, self.slot, self._gpu, self._got = name, slot, space.gpu, got[0]
+        self.name, self.slot, self._gpu, self._got = name, slot, space.gpu, got.buffer
         expected = space.data.expected[name]
         self.known = expected.values is not None
         # Candidates that have a NaN in the same place agree.
@@ -33,7 +33,7 @@ class Output:
         self._dtype = np.dtype(expected.dtype)
         self._size = padded(expected.count * self._dtype.itemsize)
         want = space.keep("want", name, self._size, expected.values)
-        self._want = want[0]
+        self._want = want.buffer
         # Without its slack the screen only passes less.
         fits = 4 * expected.count <= self._gpu.profile.limits["maxStorageBufferBindingSize"]
         slack = (
@@ -86,7 +86,9 @@ class Output:
     def _differences(self, start: int, stop: int) -> list[Difference]:
         count, width = stop - start, self._dtype.itemsize
         got, want = (
-            np.frombuffer(self._gpu.read(buffer, padded(count * width), start * width), self._dtype, count)
+            np.frombuffer(
+                self._gpu.read(View(buffer, padded(count * width), start * width)), self._dtype, count
+            )
             for buffer in (self._got, self._want)
         )
         slack = None if self._expected.slack is None else self._expected.slack[start:stop]

@@ -13,10 +13,10 @@ FINALISTS = 3
 _HOPELESS = 1.5
 _MOST_IN_HEATS = 9
 _FINAL_ROUND = 5
-_MOST_IN_FINAL = 30
+_MOST_IN_FINAL = 20
 # The ratio of an interval's ends at which more samples are of no use.
 _TIGHT_IN_HEATS = 1.04
-_TIGHT_IN_FINAL = 1.02
+_TIGHT_IN_FINAL = 1.025
 
 
 def race(first: Samples, favourites: Collection[str], draw: Draw, in_budget: Callable[[], bool]) -> Samples:

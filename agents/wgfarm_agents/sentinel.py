@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from wgfarm_agents.gpu import Gpu
+from wgfarm_agents.gpu import Gpu, View
 from wgfarm_agents.runtimes import Dispatch
 from wgfarm_agents.statistics import median
 from wgfarm_agents.stopwatch import Shot, Stopwatch
@@ -35,8 +35,8 @@ class Temper:
     budget_s: float
 
 
-HARDWARE = Temper(4096, 4096, 1.05, 0.0, warm_up_s=(0.04, 1.0), sample_us=200.0, budget_s=0.5)
-SOFTWARE = Temper(2048, 512, 1.5, 0.15, warm_up_s=(0.0, 0.05), sample_us=1000.0, budget_s=0.3)
+HARDWARE = Temper(4096, 2048, 1.05, 0.0, warm_up_s=(0.04, 1.0), sample_us=150.0, budget_s=0.5)
+SOFTWARE = Temper(2048, 256, 1.5, 0.15, warm_up_s=(0.0, 0.05), sample_us=1000.0, budget_s=0.3)
 
 
 class History:
@@ -67,6 +67,7 @@ class Sentinel:
         self.temper = SOFTWARE if gpu.software else HARDWARE
         self.history = History(self.temper)
         self.last_used = -math.inf
+        self.pass_overhead_us = 0.0
         self._results = gpu.buffer(8 * self.temper.threads)
         self._call = Call([self._chain(self.temper.threads, self.temper.steps)], [])
 
@@ -91,15 +92,24 @@ class Sentinel:
                 break
         for reading in readings[-3:]:
             self.history.add(reading)
+        if not self._gpu.software and self._stopwatch.clock == "gpu":
+            self.pass_overhead_us = self._pass_overhead()
+
+    def _pass_overhead(self) -> float:
+        """What a timed pass takes beyond its calls: the intercept of a line through 1 and 9 empty calls."""
+        call = Call([self._chain(1, 0)], [])
+        readings = self._stopwatch.take([Shot([call], calls, 0.0) for calls in (1, 9)] * 24)
+        one, nine = (median([each or 0.0 for each in readings[start::2]]) for start in (0, 1))
+        return max(0.0, one - (nine - one) / 8)
 
     def loop_limit(self) -> int | None:
         """The number of iterations after which the driver silently ends a loop. Mesa's once did."""
         encoder = self._gpu.encoder()
         self._gpu.dispatch(encoder, [self._chain(1, _LOOP_PROBE_STEPS)])
-        taken: int = struct.unpack("<I", self._gpu.read(self._results, 4, after=encoder))[0]
+        taken: int = struct.unpack("<I", self._gpu.read(View(self._results, 4), after=encoder))[0]
         return taken if taken < _LOOP_PROBE_STEPS else None
 
     def _chain(self, threads: int, steps: int) -> Dispatch:
         count = self._gpu.uniform(steps.to_bytes(16, "little"))
-        results = (self._results, self._results.size)
+        results = View(self._results, self._results.size)
         return self._gpu.own("chain", [("storage", results), ("uniform", count)], threads - 1)

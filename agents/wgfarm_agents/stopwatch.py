@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from wgfarm_agents.gpu import Gpu
+from wgfarm_agents.gpu import Gpu, View
 from wgfarm_agents.protocol import Clock
 from wgfarm_agents.runtimes import Dispatch
 from wgfarm_agents.workspace import Call
@@ -74,7 +74,7 @@ class Stopwatch:
         elapsed_us = (time.perf_counter() - started) * 1e6
         encoder = gpu.encoder()
         encoder.resolve_query_set(self._queries, 0, 2 * len(shots), self._stamps, 0)
-        ticks = np.frombuffer(gpu.read(self._stamps, 16 * len(shots), after=encoder), np.uint64)
+        ticks = np.frombuffer(gpu.read(View(self._stamps, 16 * len(shots)), after=encoder), np.uint64)
         return durations(ticks.tolist(), self._tick_ns, elapsed_us)
 
     def _by_host(self, shot: Shot) -> float:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wgfarm_agents.gpu import View
 from wgfarm_agents.outputs import Output
 from wgfarm_agents.protocol import Difference, Verdict
 from wgfarm_agents.runtimes import Dispatch
@@ -103,17 +104,17 @@ class Verifier:
             return Checked(Verdict("unverified", f"nothing independent is known of {names}"), zeroed, seconds)
         return Checked(Verdict("pass", ZEROED_REMARK if zeroed else ""), zeroed, seconds)
 
-    def _output(self, name: str, got: tuple[object, int]) -> Output:
+    def _output(self, name: str, got: View) -> Output:
         slot = list(self._expected).index(name)
         return self._space.once(("output", got), lambda: Output(self._space, name, got, self._spans, slot))
 
     def _run(self, call: Call, outputs: list[Output]) -> memoryview:
         screens: list[Dispatch] = [output.screen for output in outputs]
         encoder = self._gpu.encoder()
-        encoder.clear_buffer(self._spans[0])
+        encoder.clear_buffer(self._spans.buffer)
         call.restore(encoder)
         self._gpu.dispatch(encoder, call.dispatches + screens)
-        return self._gpu.read(*self._spans, after=encoder)
+        return self._gpu.read(self._spans, after=encoder)
 
     def _set_standard(self, outputs: list[Output]) -> None:
         encoder = self._gpu.encoder()

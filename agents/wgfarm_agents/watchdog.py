@@ -28,6 +28,7 @@ class _Activity:
     compiling: bool
     thread: int = field(default_factory=threading.get_native_id)
     since: float = field(default_factory=time.monotonic)
+    began: float = field(default_factory=time.monotonic)
     cpu_before: float = field(default_factory=time.thread_time)
     company: set[Hashable] = field(default_factory=set)
 
@@ -57,9 +58,9 @@ class Watchdog:
         finally:
             with self._lock:
                 self._running.remove(activity)
-                # Another compilation may have been waiting for this one, inside the driver.
+                # Later compilations may have been waiting for this one, inside the driver.
                 for other in self._running:
-                    if compiling and other.compiling:
+                    if compiling and other.compiling and other.began >= activity.began:
                         other.since = time.monotonic()
 
     def give_up(self, fault: Fault) -> None:

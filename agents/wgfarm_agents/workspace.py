@@ -16,6 +16,7 @@ from wgfarm_kernels.plan import Buffer, Pass, Plan
 T = TypeVar("T")
 
 _LARGE_BYTES = 16 << 20
+_OFFSET_ALIGNMENT = 256
 
 
 def padded(size: int) -> int:
@@ -24,27 +25,27 @@ def padded(size: int) -> int:
 
 @dataclass(frozen=True)
 class Call:
-    """A bound plan. `restores` are (source, target, size): the inputs that a call overwrites."""
+    """A bound plan. `restores` are (source, target): the inputs that a call overwrites."""
 
     dispatches: list[Dispatch]
-    restores: list[tuple[Any, Any, int]]
+    restores: list[tuple[View, View]]
 
     def restore(self, encoder: Any) -> None:
-        for source, target, size in self.restores:
-            encoder.copy_buffer_to_buffer(source, 0, target, 0, size)
+        for source, target in self.restores:
+            encoder.copy_buffer_to_buffer(source.buffer, 0, target.buffer, target.offset, target.size)
 
 
 class Workspace:
     """Lives for one batch. The case's own buffers are in `kept`, which the next batch of the case reuses.
 
-    Plans share buffers by name. A `lane` other than 0 is a whole further set of them.
+    Plans share buffers by name. A plan can be bound to one of several `lanes`, which share no memory.
     """
 
     def __init__(self, gpu: Gpu, data: CaseData, kept: dict[Hashable, Any], pipelines: Mapping[Shader, Any]):
         self.gpu, self.data = gpu, data
         self._kept, self._pipelines = kept, pipelines
         self._made: dict[Hashable, Any] = {}
-        self._scratch: dict[tuple[str, int], Any] = {}
+        self._scratch: dict[tuple[str, bool], Any] = {}
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
         if key not in self._made:
@@ -60,34 +61,40 @@ class Workspace:
             if contents is not None:
                 self.gpu.write(buffer, contents)
             self._kept[key] = buffer
-        return self._kept[key], size
+        return View(self._kept[key], size)
 
-    def view(self, buffer: Buffer, lane: int = 0) -> View:
-        """Where a call may write this buffer."""
-        if buffer.role != "scratch" and not lane:
+    def view(self, buffer: Buffer, lane: int = 0, lanes: int = 1) -> View:
+        """Where a call may write this buffer.
+
+        Lanes are parts of one buffer, so that the runtime keeps a barrier between their calls. On separate
+        buffers, wgpu lets the calls overlap, and a cold call reads faster than a warm one.
+        """
+        if buffer.role != "scratch" and lanes == 1:
             return self.keep("written", buffer.name, buffer.size)
-        held = self._scratch.get((buffer.name, lane))
-        if held is None or held.size < buffer.size:
-            held = self._scratch[buffer.name, lane] = self._allocate(buffer.name, buffer.size)
-        return held, buffer.size
+        stride = buffer.size + -buffer.size % _OFFSET_ALIGNMENT
+        size = buffer.size if lanes == 1 else 1 << (stride * lanes - 1).bit_length()
+        key = (buffer.name, lanes > 1)
+        if key not in self._scratch or self._scratch[key].size < size:
+            self._scratch[key] = self._allocate(buffer.name, size)
+        return View(self._scratch[key], buffer.size, lane * stride)
 
     def fill(self, view: View, word: int) -> Dispatch:
         return self.once(("fill", view, word), lambda: self.gpu.fill(view, word))
 
-    def bind(self, plan: Plan, zeroed: bool, lane: int = 0) -> Call:
+    def bind(self, plan: Plan, zeroed: bool, lane: int = 0, lanes: int = 1) -> Call:
         """With `zeroed`, the call first clears its outputs and all its intermediates."""
         written = {b.buffer for step in plan.passes for b in step.bindings if b.access == "storage"}
         views, clears, restores = {}, [], []
         for buffer in plan.buffers:
             if buffer.role in ("output", "scratch"):
-                views[buffer.name] = self.view(buffer, lane)
+                views[buffer.name] = self.view(buffer, lane, lanes)
                 if zeroed or buffer.zero_init:
                     clears.append(self.fill(views[buffer.name], 0))
                 continue
             source = views[buffer.name] = self._input(buffer)
             if buffer.role == "inout" or buffer.name in written:
-                views[buffer.name] = self.view(buffer, lane)
-                restores.append((source[0], views[buffer.name][0], buffer.size))
+                views[buffer.name] = self.view(buffer, lane, lanes)
+                restores.append((source, views[buffer.name]))
             elif lane:
                 views[buffer.name] = self._copy(buffer, source, lane)
         return Call(clears + [self._dispatch(step, views) for step in plan.passes], restores)
@@ -98,9 +105,9 @@ class Workspace:
     def _copy(self, buffer: Buffer, source: View, lane: int) -> View:
         def make() -> View:
             copy, encoder = self._allocate(buffer.name, buffer.size), self.gpu.encoder()
-            encoder.copy_buffer_to_buffer(source[0], 0, copy, 0, buffer.size)
+            encoder.copy_buffer_to_buffer(source.buffer, 0, copy, 0, buffer.size)
             self.gpu.submit(encoder)
-            return copy, buffer.size
+            return View(copy, buffer.size)
 
         return self.once(("copy", source, lane), make)
 
