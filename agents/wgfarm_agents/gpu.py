@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wgfarm_agents import runtimes
-from wgfarm_agents.footprint import workgroup_bytes
 from wgfarm_agents.protocol import Seat
 from wgfarm_agents.runtimes import DeviceLostError, Dispatch, OverLimitError
 from wgfarm_agents.watchdog import Watchdog
 from wgfarm_kernels.errors import WgfarmError
 from wgfarm_kernels.plan import Access
+from wgfarm_kernels.planning.wgsl import finish
 
 STORAGE = "STORAGE|COPY_SRC|COPY_DST"
 
@@ -56,10 +56,14 @@ class Gpu:
         """Watches over work of our own, which is never a plan's fault."""
         return self._watchdog.watch(None, "the agent's own work", _CHORE_LIMIT_S)
 
+    def require(self, limit: str, needed: int, who: str) -> None:
+        if needed > (most := self.profile.limits[limit]):
+            raise OverLimitError(f"{who} needs a {limit} of {needed:,}; the device has {most:,}")
+
     def compile(self, wgsl: str, accesses: tuple[Access, ...]) -> Any:
-        used, most = workgroup_bytes(wgsl), self.profile.limits["maxComputeWorkgroupStorageSize"]
-        if used > most:
-            raise OverLimitError(f"needs {used:,} bytes of workgroup storage; the device has {most:,}")
+        # wgpu does not check workgroup storage, and would run what no browser does.
+        for limit, needed in finish(wgsl).needs.items():
+            self.require(limit, needed, "the shader")
         layout = self._layout(accesses)[1]
         module = self.device.create_shader_module(code=self.backend.translate(wgsl))
         self.backend.check()
@@ -121,7 +125,7 @@ class Gpu:
 
     @cached_property
     def _upload(self) -> Any:
-        """The queue would allocate as much host memory as it is given data, which takes longer than the copy."""
+        """The queue would allocate host memory for each write, which takes longer than the copy."""
         return self.buffer(_UPLOAD_BYTES, "MAP_WRITE|COPY_SRC")
 
     def encoder(self) -> Any:

@@ -101,7 +101,8 @@ class Verifier:
             return Checked(Verdict("unverified", message, tuple(found)), zeroed, seconds)
         if unknown or not self._space.data.expected:
             names = ", ".join(output.name for output in unknown) or "its outputs"
-            return Checked(Verdict("unverified", f"nothing independent is known of {names}"), zeroed, seconds)
+            reason = self._space.data.unverified or f"nothing independent is known of {names}"
+            return Checked(Verdict("unverified", reason), zeroed, seconds)
         return Checked(Verdict("pass", ZEROED_REMARK if zeroed else ""), zeroed, seconds)
 
     def _output(self, name: str, got: View) -> Output:

@@ -125,8 +125,7 @@ class Workspace:
 
     def _allocate(self, name: str, size: int) -> Any:
         for limit in ("maxBufferSize", "maxStorageBufferBindingSize"):
-            if size > (most := self.gpu.profile.limits[limit]):
-                raise OverLimitError(f"{name} needs {size:,} bytes; the device's {limit} is {most:,}")
+            self.gpu.require(limit, size, name)
         # The system would promise the memory, and kill the process on first use.
         if self.gpu.software and size > _LARGE_BYTES and size > (free := psutil.virtual_memory().available):
             raise OverLimitError(f"{name} needs {size:,} bytes; the host has {free:,} free")
