@@ -33,7 +33,7 @@ def download(spec: str) -> Package:
             found = huggingface_hub.hf_hub_download(
                 repository, path, repo_type="kernel", revision=revision, dry_run=True
             )
-            files.check_room(name, found.file_size)
+            files.check_room(name, found.file_size or 0)
             revision = found.commit_hash
             local = huggingface_hub.hf_hub_download(repository, path, repo_type="kernel", revision=revision)
             files.add(name, Path(local))

@@ -68,7 +68,7 @@ def _integer(digits: str) -> int | float:
 
 
 def _deeper_than(value: Any, limit: int) -> bool:
-    level = [[value]]
+    level: list[Any] = [[value]]
     for _ in range(limit + 1):
         level = [
             child

@@ -19,6 +19,7 @@ from wgfarm_kernels.schema import (
     Attribute,
     AttributeConstraint,
     BindingEntry,
+    Derive,
     Domain,
     Dtype,
     Identifier,
@@ -61,7 +62,7 @@ class Manifest(Model):
     attribute_constraints: dict[str, AttributeConstraint] = Field(default_factory=dict)
     type_constraints: dict[str, Items[Dtype]] = Field(default_factory=dict)
     tunables: dict[Identifier, Tunable] = Field(default_factory=dict)
-    derive: dict[Identifier, Any] = Field(default_factory=dict)
+    derive: Derive = Field(default_factory=dict)
     when: Items[Text] = Field(default_factory=list)
     requires: Requires | None = None
     bindings: dict[Identifier, BindingEntry] = Field(default_factory=dict)
@@ -93,13 +94,14 @@ class Manifest(Model):
 
     def allowed_dtypes(self, port: Port) -> list[str]:
         """The logical dtypes of a port; empty if nothing constrains it."""
-        return [port.dtype] if port.dtype in DTYPES else list(self.type_constraints.get(port.dtype or "", ()))
+        dtype = port.dtype or ""
+        return [dtype] if dtype in DTYPES else list(self.type_constraints.get(dtype, ()))
 
 
 def parse_manifest(data: bytes, file: str = "manifest.json") -> Manifest:
     """Refuses what the official loader refuses."""
     written = _cleaned(parse_json(data, file, MAX_MANIFEST_BYTES), file, ())
-    places = {}
+    places: dict[str, str] = {}
     if isinstance(written, dict):
         written = {key: value for key, value in written.items() if key not in ("$schema", "onnx")}
         if isinstance(written.get("variants"), list):
@@ -130,7 +132,7 @@ def _cleaned(value: Any, file: str, path: tuple[str | int, ...]) -> Any:
         return {k: v if type(v) is str else _cleaned(v, file, (*path, k)) for k, v in value.items()}
     if type(value) is list:
         return [v if type(v) is str else _cleaned(v, file, (*path, i)) for i, v in enumerate(value)]
-    return retag(value) or value  # A negative zero stays a float, which pydantic leaves alone.
+    return value if str(value) == "-0.0" else retag(value)  # Pydantic would drop the sign of an int zero.
 
 
 class _Rules:

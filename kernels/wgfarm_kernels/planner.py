@@ -12,8 +12,9 @@ from wgfarm_kernels.dialect import retag
 from wgfarm_kernels.errors import PackageError
 from wgfarm_kernels.package import MANIFEST, Package
 from wgfarm_kernels.plan import Plan
-from wgfarm_kernels.planning.body import PLAN_LIMITS, Built, TooSlow
+from wgfarm_kernels.planning.body import PLAN_LIMITS, Built
 from wgfarm_kernels.planning.call import Call, bind, interface_key
+from wgfarm_kernels.planning.clock import clock
 from wgfarm_kernels.planning.device import device_view
 from wgfarm_kernels.planning.formula import Reads, View
 from wgfarm_kernels.planning.graph import AllOf, Evaluation, Verdict, derive_nodes
@@ -26,6 +27,7 @@ MAX_POINTS = 20_000
 
 Space = Mapping[str, Sequence[Any]]
 
+_F16 = "shader-f16"
 _CALLS = Memo(5000)
 _DEVICES = Memo(1000)
 
@@ -89,9 +91,8 @@ class Planner:
                 sweeps.append((variant, {n: v for n, v in swept.items() if n in variant.tunables_read}))
         count = sum(math.prod(map(len, axes.values())) for _, axes in sweeps)
         if count > MAX_POINTS:
-            raise case.error(
-                f"its tunable space comes to {count:,.0f} candidates; the limit is {MAX_POINTS:,}"
-            )
+            raise case.error(f"its tunable space comes to more than {MAX_POINTS:,} candidates")
+        clock.extend(count)
         found = (
             self._at(variant, point, evaluation, profile)
             for variant, axes in sweeps
@@ -118,7 +119,7 @@ class Planner:
         return self.variants[variant].defaults
 
     def skip_reason(self, case: Case, profile: Profile) -> str | None:
-        """Why the case does not apply to this device. It needs no data and selects nothing."""
+        """Why the case does not apply to this device. No data is made to find out."""
         if reason := case.skip_reason(profile):
             return reason
         limits = self._on(profile)[0].content["limits"]
@@ -126,6 +127,9 @@ class Planner:
         for name, buffer in self._call(case).buffers.items():
             if buffer.size > limits[limit]:
                 return f"{name} takes {buffer.size} bytes, and the device's {limit} is {limits[limit]}"
+        if _F16 not in profile.features and self._call(case).has_float16:
+            chosen = self.select(case, profile)  # A shader could read the halves as words.
+            return None if chosen and chosen.plan else f"needs the feature {_F16}"
         return None
 
     def profile_class(self, profile: Profile) -> Hashable:
@@ -137,6 +141,7 @@ class Planner:
 
     def evaluation(self, case: Case, profile: Profile) -> Evaluation:
         """The case with default tunables, after the derives that every call evaluates."""
+        clock.start(case)
         tunables = tunables_view(self._defaults.content | case.tunables) if case.tunables else self._defaults
         evaluation = Evaluation(self._call(case), self._on(profile)[0], tunables)
         if fault := evaluation.value(self._all_derives):
@@ -235,17 +240,11 @@ class Planner:
         point: dict[str, Any],
         evaluation: Evaluation,
         callers: Mapping[str, Any],
-        *flags: bool,
+        demoted: bool,
+        superseded: bool,
+        selected: bool,
     ) -> Candidate:
-        """`flags` are demoted, superseded and selected."""
-        demoted, superseded, selected = flags
-        try:
-            built = variant.build(evaluation, callers)
-        except TooSlow as error:
-            place = self.package.manifest.place(variant.id)
-            raise PackageError(
-                self.package.path(MANIFEST), place, f"{error} (in {evaluation.call.case.id})"
-            ) from None
+        built = variant.build(evaluation, callers)
         problem, over_limit = _obstacle(built, evaluation)
         plan = None if problem else built.plan
         return Candidate(variant.id, point, demoted, superseded, selected, plan, problem, over_limit)
@@ -261,8 +260,8 @@ def _obstacle(built: Built, evaluation: Evaluation) -> tuple[str, bool]:
     if not built.features <= device["features"]:
         feature = min(built.features - device["features"])
         # No variant is to blame for float16 tensors on a device without them.
-        if feature == "shader-f16" and "float16" in evaluation.call.scope["tensorDtypes"].values():
-            return "needs the feature shader-f16", True
+        if feature == _F16 and evaluation.call.has_float16:
+            return f"needs the feature {_F16}", True
         return f"its WGSL needs the feature {feature}, which the device lacks and no guard asks for", False
     return built.problem, False
 

@@ -23,6 +23,8 @@ from wgfarm_kernels.jsonfile import json_place
 from wgfarm_kernels.plan import Access
 from wgfarm_kernels.profile import FEATURES, LIMIT_NAMES
 
+MAX_DERIVES = 2000
+
 # Members of JavaScript's Object.prototype, which the official loader refuses as keys and names.
 JAVASCRIPT_NAMES = frozenset(
     {"constructor", "hasOwnProperty", "isPrototypeOf", "propertyIsEnumerable", "toLocaleString", "toString"}
@@ -63,6 +65,7 @@ Identifier = Annotated[str, _spelled(r"[A-Za-z_]\w*", "an identifier")]
 Id = Annotated[str, _spelled(r"[A-Za-z0-9]\w*", "an id (ASCII letters, digits and _, with no leading _)")]
 Domain = Annotated[str, _spelled(r"[a-z][a-z0-9]*(\.[A-Za-z]\w*)*", "a dotted domain such as ai.onnx")]
 Dtype = Literal["float32", "float16", "int64", "int32", "int16", "int8", "uint32", "uint8", "bool"]
+Derive = Annotated[dict[Identifier, Any], Field(max_length=MAX_DERIVES)]
 Scalar = bool | int | float | str
 Size = str | Annotated[int, Field(ge=0, lt=1 << 53)]
 Component = Literal["f32", "f16", "u32", "i32", "u8", "i8"]
@@ -239,7 +242,7 @@ class PassEntry(Model):
     id: Text | None = None
     name: Text | None = None
     shader: Text
-    derive: dict[Identifier, Any] = Field(default_factory=dict)
+    derive: Derive = Field(default_factory=dict)
     bindings: Items[Reference]
     dispatch: Dispatch
     view_alias: Items[ViewAlias] | None = None
@@ -291,7 +294,7 @@ class Variant(Model):
     superseded_by: Items[Text] = Field(default_factory=list)
     requires: Requires | None = None
     tunables: dict[Identifier, Tunable] = Field(default_factory=dict)
-    derive: dict[Identifier, Any] = Field(default_factory=dict)
+    derive: Derive = Field(default_factory=dict)
     intermediates: list[Intermediate] = Field(default_factory=list)
     passes: Items[Step]
 

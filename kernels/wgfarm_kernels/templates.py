@@ -9,6 +9,7 @@ from wgfarm_kernels.errors import PackageError
 from wgfarm_kernels.jsonfile import decode
 
 MAX_TEMPLATE_BYTES = 2 << 20
+MAX_ALL_TEMPLATES = 16 << 20
 MAX_INCLUDE_DEPTH = 32
 
 _INCLUDE = re.compile(r"""\{%\s*include\s+["']([^"']+)["']\s*%\}([ \t]*\n)?""")
@@ -30,6 +31,7 @@ class Templates:
     def __init__(self, files: Mapping[str, bytes]) -> None:
         self._files = {name: data for name, data in files.items() if is_template(name)}
         self._sources: dict[str, Source] = {}
+        self._room = MAX_ALL_TEMPLATES
 
     def source(self, name: str) -> Source:
         try:
@@ -50,7 +52,8 @@ class Templates:
             )
 
         text = decode(self._files[name], name, MAX_TEMPLATE_BYTES).replace("\r\n", "\n")
-        parts, files, done, size = [], {name}, 0, len(text)
+        parts: list[str] = []
+        files, done, size = {name}, 0, len(text)
         for tag in _INCLUDE.finditer(text):
             included = self._expand(_included_name(name, tag[1]), (*including, name))
             files |= included.files
@@ -66,6 +69,9 @@ class Templates:
                 [text[done:line_start], included.text] if alone else [before, included.text, tag[2] or ""]
             )
             done = tag.end()
+        if size > self._room:
+            raise PackageError(name, "", f"the templates come to more than {MAX_ALL_TEMPLATES:,} characters")
+        self._room -= size
         self._sources[name] = Source("".join(parts) + text[done:], frozenset(files))
         return self._sources[name]
 

@@ -1,7 +1,6 @@
 """All of a variant that comes after selection: its derives, intermediates and passes, turned into a plan."""
 
 import math
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +10,7 @@ from wgfarm_kernels.dtypes import buffer_size
 from wgfarm_kernels.manifest import Manifest, Variant
 from wgfarm_kernels.plan import Binding, Buffer, Pass, Plan
 from wgfarm_kernels.planning.call import Call
+from wgfarm_kernels.planning.clock import clock
 from wgfarm_kernels.planning.formula import Fault, Formula, Reads, under, whole
 from wgfarm_kernels.planning.passes import Derives, Dispatch, PassRecipe
 from wgfarm_kernels.planning.workgroup import WORKGROUP_LIMITS
@@ -20,7 +20,6 @@ from wgfarm_kernels.templates import Templates
 MAX_REPEATS = 65535
 MAX_PASSES = 131072
 MAX_PLAN_WGSL = 64 << 20
-MAX_PLAN_SECONDS = 20
 
 # Every limit that a plan is held against.
 PLAN_LIMITS = (
@@ -29,10 +28,6 @@ PLAN_LIMITS = (
     "maxComputeWorkgroupsPerDimension",
     *WORKGROUP_LIMITS,
 )
-
-
-class TooSlow(Exception):
-    """Not a `Fault`: it depends on the machine, so it is never remembered."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,7 +89,6 @@ class Body:
 class _Builder:
     def __init__(self, body: Body, call: Call, scope: dict[str, Any]) -> None:
         self.body, self.call, self.scope = body, call, scope
-        self.deadline = time.thread_time() + MAX_PLAN_SECONDS
         self.sizes = {} if call.empty else {name: self.intermediate_size(name) for name in body.intermediates}
         self.scratch: dict[str, Buffer] = {}
         self.needs = dict.fromkeys(PLAN_LIMITS, 0)
@@ -114,7 +108,7 @@ class _Builder:
         passes = []
         named: dict[str, PassRecipe] = {}
         for recipe, repeat in instances:
-            self.check_clock()
+            clock.tick()
             try:
                 if named.setdefault(recipe.name, recipe) is not recipe:
                     raise Fault("another pass has the same id")
@@ -129,10 +123,6 @@ class _Builder:
         weight = 1 + len(passes) + self.characters // 16384
         return Built(Plan(buffers, tuple(passes)), "", self.features, tuple(self.needs.items()), weight)
 
-    def check_clock(self) -> None:
-        if time.thread_time() > self.deadline:
-            raise TooSlow(f"planning it takes more than {MAX_PLAN_SECONDS} s")
-
     def expand(
         self, steps: Sequence[PassRecipe | Group], repeat: dict[str, int]
     ) -> Iterator[tuple[PassRecipe, dict[str, int]]]:
@@ -140,12 +130,12 @@ class _Builder:
             if isinstance(step, PassRecipe):
                 yield step, repeat
                 continue
-            self.check_clock()
             value = step.count.evaluate({**self.scope, "repeat": repeat})
             count = whole(value)
             if count is None or not 0 <= count <= MAX_REPEATS:
                 raise step.count.fault(f"{value!r:.80} is not a whole number from 0 to {MAX_REPEATS}")
             for index in range(count):
+                clock.tick()
                 counters = {"index": index, "count": count, step.index: index, f"{step.index}_count": count}
                 yield from self.expand(step.steps, repeat | counters)
 

@@ -14,6 +14,12 @@ from wgfarm_kernels.planning.device import FOLD_WIDTH
 from wgfarm_kernels.planning.formula import is_number, whole
 from wgfarm_kernels.schema import Arg, Port
 
+# The names that every expression of a manifest can use, beside functions and derives.
+SCOPE_NAMES = frozenset(
+    {"shapes", "ranks", "present", "tensorDtypes", "dtypes", "logicalDtypes", "attrs", "args", "repeat"}
+    | {"DISPATCH_FOLD_WIDTH", "device", "tunables", "derive"}
+)
+
 _INTERFACE = {"inputs", "outputs", "args", "attributes", "attribute_constraints", "type_constraints"}
 
 
@@ -27,11 +33,9 @@ class Call:
     buffers: dict[str, Buffer]
     empty: bool
 
-    @classmethod
-    def build(cls, case: Case, scope: dict[str, Any], buffers: dict[str, Buffer]) -> "Call":
-        written = [scope["shapes"][name] for name, buffer in buffers.items() if buffer.role != "input"]
-        empty = bool(written) and all(0 in shape for shape in written)
-        return cls(case, repr((scope, buffers)), scope, buffers, empty)
+    @property
+    def has_float16(self) -> bool:
+        return "float16" in self.scope["tensorDtypes"].values()
 
 
 def interface_key(manifest: Manifest) -> str:
@@ -71,7 +75,9 @@ def bind(manifest: Manifest, case: Case) -> Call:
         "repeat": {},
         "DISPATCH_FOLD_WIDTH": FOLD_WIDTH,
     }
-    return Call.build(case, scope, buffers)
+    written = [shapes[name] for name, buffer in buffers.items() if buffer.role != "input"]
+    empty = bool(written) and all(0 in shape for shape in written)
+    return Call(case, repr((scope, buffers)), scope, buffers, empty)
 
 
 def _check_ports(manifest: Manifest, case: Case) -> None:

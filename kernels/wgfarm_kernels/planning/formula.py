@@ -1,9 +1,10 @@
 """A manifest's values that hold expressions, and the parts of a scope that they read."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from wgfarm_kernels.dialect import DialectError, compile_expression
+from wgfarm_kernels.dialect import DialectError, compile_expression, retag
+from wgfarm_kernels.planning.clock import clock
 from wgfarm_kernels.planning.memo import Memo
 
 Path = tuple[str, ...]
@@ -41,10 +42,9 @@ class Formula:
             raise self.fault(self.syntax_error)
         try:
             if type(self.written) is str:
+                clock.tick()
                 value = self._compiled.evaluate(scope)
-                if not isinstance(value, list | dict | str):
-                    return value
-                return self._counted(value, [0])
+                return self._counted(value, [0]) if isinstance(value, list | dict | str) else value
             return self._walk(self._compiled, scope, [0])
         except DialectError as error:
             raise self.fault(str(error)) from None
@@ -55,7 +55,7 @@ class Formula:
         if isinstance(written, dict):
             return {key: self._compile(item) for key, item in written.items()}
         if not isinstance(written, str):
-            return written
+            return retag(written)
         try:
             expression = compile_expression(written)
         except DialectError as error:
@@ -70,11 +70,10 @@ class Formula:
             return [self._walk(item, scope, size) for item in part]
         if isinstance(part, dict):
             return {key: self._walk(item, scope, size) for key, item in part.items()}
-        return (
-            part
-            if part is None or isinstance(part, int | float)
-            else self._counted(part.evaluate(scope), size)
-        )
+        if part is None or isinstance(part, int | float):
+            return part
+        clock.tick()
+        return self._counted(part.evaluate(scope), size)
 
     def _counted(self, value: Any, size: list[int]) -> Any:
         """Without a limit, a few derives could double a list until memory ends."""
@@ -101,11 +100,12 @@ def under(root: str, reads: Iterable[Path]) -> Reads:
     return frozenset(path[1:] for path in reads if path[0] == root)
 
 
-def derives_read(reads: Reads, known: Iterable[str]) -> list[str]:
-    """Those of `known`, in its order, that are read by bare name or through `derive`."""
-    members = under("derive", reads)
-    names = {path[0] for path in reads | members if path}
-    return [name for name in known if name in names or () in members]
+def derives_read(reads: Reads, known: Collection[str]) -> list[str]:
+    """Those of `known` that are read by bare name or through `derive`. Reading it whole reads them all."""
+    if ("derive",) in reads:
+        return list(known)
+    names = {path[1] if path[0] == "derive" else path[0] for path in reads}
+    return sorted(name for name in names if name in known)
 
 
 def fingerprint(scope: Mapping[str, Any], paths: Iterable[Path]) -> str:

@@ -57,7 +57,7 @@ class AllOf(Node):
 
     @classmethod
     def of(cls, nodes: Sequence[Node]) -> "AllOf":
-        return _NODES.make((cls, *nodes), lambda: cls(nodes))
+        return _NODES.make(tuple(nodes), lambda: cls(nodes))
 
     @classmethod
     def grouped(cls, nodes: Iterable[Node]) -> "AllOf":
@@ -96,7 +96,7 @@ class Guard(Node):
 
     @classmethod
     def of(cls, when: Sequence[Value], demote: Sequence[Value]) -> "Guard":
-        return _NODES.make((cls, *when, None, *demote), lambda: cls(when, demote))
+        return _NODES.make((tuple(when), tuple(demote)), lambda: cls(when, demote))
 
     def compute(self, evaluation: "Evaluation", inputs: dict[str, Any]) -> Verdict:
         for clause in self.when:

@@ -15,7 +15,6 @@ from wgfarm_kernels.templates import Source
 
 _RENDERED = Memo(128 << 20, lambda found: 1000 + (len(found.wgsl) if type(found) is Shader else 0))
 _SHADERS = Memo(32 << 20, lambda shader: 1000 + 3 * len(shader.wgsl))
-_INT64_CHECKS = Memo(1000)
 
 
 class Derives:
@@ -108,7 +107,7 @@ class PassRecipe:
         x, y, z = (_axis(formula, scope) for formula in self.axes)
         if not (x and y and z):
             return None
-        if opaque and _INT64_CHECKS.make((shader.code, opaque), lambda: computes_with(shader.code, opaque)):
+        if opaque and computes_with(shader.code, opaque):
             raise Fault(
                 f"{self.template.name} computes with int64 elements; a shader may only copy and select them"
             )

@@ -1,6 +1,7 @@
 """What a pass's bindings come to: WGSL declarations, least buffer sizes and the bytes of uniforms."""
 
 import ctypes
+import math
 import re
 import struct
 from collections.abc import Mapping, Sequence
@@ -42,7 +43,7 @@ class Uniform:
             value = scope["args"].get(field.name) if field.value is None else None
             if value is not None or formula.written is not None:
                 value = formula.evaluate(scope) if value is None else value
-                if not fits(value, "f32") or (field.type != "f32" and value - value != 0):
+                if not fits(value, "f32") or (field.type != "f32" and math.isinf(value)):
                     raise formula.fault(f"{value!r:.80} is not a finite number")
             values.append(value)
         return values

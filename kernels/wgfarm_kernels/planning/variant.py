@@ -24,7 +24,7 @@ def tunables_view(values: Mapping[str, Any]) -> View:
 
 
 def default_values(tunables: Mapping[str, Tunable]) -> dict[str, Any]:
-    return {name: tunable.default for name, tunable in tunables.items()}
+    return {name: retag(tunable.default) for name, tunable in tunables.items()}
 
 
 def tunable_names(reads: Reads, known: Mapping[str, Any]) -> frozenset[str]:

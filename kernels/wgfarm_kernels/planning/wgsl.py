@@ -1,8 +1,9 @@
 """What is read from rendered WGSL: its `enable` lines, and what it plainly asks of a device."""
 
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from wgfarm_kernels.planning.workgroup import workgroup_needs
 
@@ -71,7 +72,8 @@ def _outside_comments(text: str) -> Iterator[str]:
     yield text[position:]
 
 
-def computes_with(code: str, bindings: Set[str]) -> bool:
+@lru_cache(maxsize=64)
+def computes_with(code: str, bindings: frozenset[str]) -> bool:
     """Whether an element of these int64 bindings is used as a number, which the runtime refuses."""
     element = "<element>"
     tokens: list[str] = []

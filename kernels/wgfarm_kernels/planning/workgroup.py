@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Mapping
 
 _BRACE = re.compile(r"[{}]")
-_CONSTANT = re.compile(r"\b(?:const|override)\s+(\w+)\s*(?::\s*\w+\s*)?=([^;]{1,300});")
+_CONSTANT = re.compile(r"\b(?:const|override)\s+(\w+)\s*(?::\s*[ui]32\s*)?=([^;]{1,300});")
 _SIZE = re.compile(r"@workgroup_size\s*\(([^@{};]{1,300})\)[^{};]{0,300}?\bfn\s+main\b")
 _SHARED = re.compile(r"\bvar\s*<\s*workgroup\s*>\s*(\w+)\s*:([^;]{1,300});")
 _FUNCTION = re.compile(r"\bfn\s+(\w+)")
@@ -47,7 +47,7 @@ def workgroup_needs(code: str) -> dict[str, int]:
         if values := _numbers(text, constants):
             constants[name] = values[0]
     stated = _SIZE.search(module)
-    x, y, z, *_ = [*(_numbers(stated[1], constants) if stated else ()), 1, 1, 1]
+    x, y, z, *_ = [*(_numbers(stated[1], constants) if stated else []), 1, 1, 1]
     shared = _SHARED.findall(module)
     used = _used_by_main(functions) if shared else set()
     memory = sum(math.ceil(_bytes(kind, constants) / 16) * 16 for name, kind in shared if name in used)
