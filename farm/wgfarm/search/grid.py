@@ -1,13 +1,14 @@
 """A product of value lists. A point is handled as a row: the position of its value in each list."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 Value = int | float | str | bool
 Point = Mapping[str, Value]
+Space = Mapping[str, Sequence[Value]]
 Row = tuple[int, ...]
 Rows = NDArray[np.intp]
 Floats = NDArray[np.float64]
@@ -18,29 +19,31 @@ def identity(value: Value) -> tuple[bool, Value]:
     return isinstance(value, bool), value
 
 
-def distinct(values: Sequence[Value]) -> list[Value]:
+def distinct(values: Iterable[Value]) -> list[Value]:
     return list({identity(value): value for value in values}.values())
 
 
-def _traits(values: Sequence[Value]) -> list[Floats]:
-    """The ways in which two values of a list can differ, each as a table of distances from 0 to 1."""
-    if len(values) < 2:
-        return []
-    tables = [1 - np.eye(len(values))]
+def _scales(values: Sequence[Value]) -> list[Floats]:
+    """Ways to lay a list of numbers out from -0.5 to 0.5: by size, and by being a power of two."""
     numbers = [value for value in values if not isinstance(value, str | bool)]
-    if len(numbers) == len(values) > 2:
-        ranks = np.argsort(np.argsort(numbers))
-        scales = [np.log(np.array(numbers, float)) if min(numbers) > 0 else ranks]
-        if all(isinstance(number, int) for number in numbers):
-            scales.append(np.array([int(number).bit_count() <= 1 for number in numbers], float))
-        tables += [abs(scale[:, None] - scale) / np.ptp(scale) for scale in scales if np.ptp(scale)]
-    return tables
+    if len(values) == 2:
+        return [np.array([-0.5, 0.5])]
+    if not numbers or len(numbers) < len(values):
+        return []
+    sizes = np.array(numbers, float)
+    scales = [np.log(sizes) if sizes.min() > 0 else sizes.argsort().argsort()]
+    if all(isinstance(number, int) for number in numbers):
+        scales.append(np.array([int(number).bit_count() <= 1 for number in numbers], float))
+    return [(scale - scale.min()) / np.ptp(scale) - 0.5 for scale in scales if np.ptp(scale)]
 
 
 class Grid:
-    """`traits` pairs an axis with a table of distances between its values; an axis may have several."""
+    """`traits` are the ways in which values can differ: an axis, and a table of distances between its values.
 
-    def __init__(self, space: Mapping[str, Sequence[Value]]) -> None:
+    Any two values differ by being other values. Numbers also differ along each of their scales.
+    """
+
+    def __init__(self, space: Space) -> None:
         self._axes = {name: distinct(values) for name, values in space.items()}
         self._positions = {
             name: {identity(value): i for i, value in enumerate(values)}
@@ -48,9 +51,9 @@ class Grid:
         }
         self.shape = tuple(map(len, self._axes.values()))
         self.size = math.prod(self.shape)
-        self.traits = [
-            (axis, table) for axis, values in enumerate(self._axes.values()) for table in _traits(values)
-        ]
+        self._scales = [(axis, s) for axis, values in enumerate(self._axes.values()) for s in _scales(values)]
+        self.traits = [(axis, 1 - np.eye(length)) for axis, length in enumerate(self.shape) if length > 1]
+        self.traits += [(axis, 2 * (s[:, None] - s) ** 2) for axis, s in self._scales if len(s) > 2]
 
     def point(self, row: Row) -> dict[str, Value]:
         return {name: values[i] for (name, values), i in zip(self._axes.items(), row, strict=True)}
@@ -64,6 +67,10 @@ class Grid:
 
     def stack(self, rows: Sequence[Row]) -> Rows:
         return np.array(rows, np.intp).reshape(len(rows), len(self.shape))
+
+    def coordinates(self, rows: Rows) -> Floats:
+        """Where the rows lie on each scale, as scales by rows."""
+        return np.array([s[rows[:, axis]] for axis, s in self._scales]).reshape(len(self._scales), len(rows))
 
     def sample(self, rng: np.random.Generator, count: int) -> Rows:
         return rng.integers(self.shape, size=(count, len(self.shape)), dtype=np.intp)
