@@ -16,7 +16,6 @@ from wgfarm_kernels.planning.formula import Fault, under
 from wgfarm_kernels.planning.graph import Evaluation, Value
 from wgfarm_kernels.planning.variant import CompiledVariant, default_values, tunables_view
 from wgfarm_kernels.profile import Profile
-from wgfarm_kernels.sources import package_loaders
 from wgfarm_kernels.templates import Templates
 from wgfarm_kernels.workload import Workload
 
@@ -40,17 +39,6 @@ class CheckReport:
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
-
-
-def check_spec(spec: str, profiles: Mapping[str, Profile], skip_templates: bool = False) -> list[CheckReport]:
-    """A report for each package that `spec` names. One that does not load has that as its only problem."""
-    reports = []
-    for label, load in package_loaders(spec).items():
-        try:
-            reports.append(check_package(load(), profiles, skip_templates))
-        except PackageError as error:
-            reports.append(CheckReport(label, 0, 0, 0, [str(error)], []))
-    return reports
 
 
 def check_package(

@@ -1,9 +1,8 @@
 """From what a user types as PKG to packages: a folder, a folder of packages, a library name or a Hub id."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
 from wgfarm_kernels.errors import PackageError, WgfarmError
@@ -14,27 +13,32 @@ from wgfarm_kernels.package import BUILD, MANIFEST, Package, PackageFiles, is_pa
 MAX_FOLDER_ENTRIES = 20_000
 
 
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise WgfarmError(f"cannot read {error.filename or 'the package'}: {error.strerror}") from None
+
+
 def load_packages(spec: str) -> list[Package]:
-    return [load() for load in package_loaders(spec).values()]
-
-
-def package_loaders(spec: str) -> dict[str, Callable[[], Package]]:
-    """How to load each package that `spec` names. A folder comes first, then the library, then the Hub."""
-    path = Path(os.path.expanduser(spec))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
-    with _reading(spec):
-        exists = bool(spec) and path.exists()
-        roots = (_roots(path) if exists else []) or _library_roots(spec)
-    if roots:
-        return {str(root): partial(_load, root) for root in roots}
-    if exists:
+    """A folder comes first, then the library, then the Hub."""
+    if roots := _local_roots(spec):
+        return [_load(root) for root in roots]
+    if os.path.lexists(spec):
         raise WgfarmError(f"{spec} holds no package: no {MANIFEST} in it, in {BUILD} or in a folder below")
     # A mistyped path under a folder that exists is not sent to the Hub.
-    if is_hub_id(spec) and ("@" in spec or not os.path.lexists(path.parent)):
-        return {spec: partial(download, spec)}
+    if is_hub_id(spec) and ("@" in spec or not os.path.lexists(Path(spec).parent)):
+        return [download(spec)]
     raise WgfarmError(
         f"{spec!r} is not a folder, a Hub id (OWNER/OP_ID[@REVISION]) or a library package"
         f" ({', '.join(library_names())})"
     )
+
+
+def each_package(spec: str) -> list[str]:
+    """A spec for each package that `spec` stands for. None is loaded, so a faulty one hides no other."""
+    return [str(root) for root in _local_roots(spec)] or [spec]
 
 
 def library_names() -> list[str]:
@@ -49,19 +53,15 @@ def _library() -> Path:
     return beside if here.parent.name == "kernels" and beside.is_dir() else here / "library"
 
 
-def _library_roots(spec: str) -> list[Path]:
+@_reading()
+def _local_roots(spec: str) -> list[Path]:
+    path = Path(os.path.expanduser(spec))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
+    if spec and path.exists() and (roots := _roots(path)):
+        return roots
     names = [name for name in library_names() if spec in (name, name.rpartition(".")[2])]
     if len(names) > 1:
         raise WgfarmError(f"{spec} could be {' or '.join(names)}; give the full name")
     return [_library() / name for name in names]
-
-
-@contextmanager
-def _reading(what: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise WgfarmError(f"cannot read {error.filename or what}: {error.strerror}") from None
 
 
 def _roots(path: Path) -> list[Path]:
@@ -76,7 +76,7 @@ def _is_package(root: Path) -> bool:
     return os.path.lexists(root / BUILD / MANIFEST) or os.path.lexists(root / MANIFEST)
 
 
-@_reading("the package")
+@_reading()
 def _load(root: Path) -> Package:
     folder = root / BUILD if os.path.lexists(root / BUILD / MANIFEST) else root
     inside = Path(os.path.realpath(root))

@@ -3,8 +3,10 @@
 import json
 from pathlib import Path
 
+from wgfarm_kernels.manifest import parse_manifest
 from wgfarm_kernels.metadata import refreshed
 from wgfarm_kernels.package import Package
+from wgfarm_kernels.schema import PassEntry, walk_steps
 
 NEG = """{{ env.wgsl.resourceDeclarations }}
 @compute @workgroup_size({{ tunables.WORKGROUP_SIZE }})
@@ -71,3 +73,17 @@ def write(root, package_files):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)
     return Path(root)
+
+
+def stand_in_templates(manifest_bytes):
+    """For a manifest without its templates: each prints its declarations and the derives of its passes."""
+    derives = {}
+    for entry in parse_manifest(manifest_bytes).variants:
+        for _, item in walk_steps(entry.passes):
+            if isinstance(item, PassEntry):
+                derives.setdefault(item.shader, {}).update(entry.derive | item.derive)
+    head = "{{ env.wgsl.resourceDeclarations }}\n"
+    return {
+        shader: (head + "".join(f"// {name} = {{{{ {name} }}}}\n" for name in names)).encode()
+        for shader, names in derives.items()
+    }

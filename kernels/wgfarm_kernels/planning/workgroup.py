@@ -4,21 +4,31 @@ Whatever cannot be read that plainly counts as nothing and is left to the compil
 """
 
 import ast
-import math
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 
-_BRACE = re.compile(r"[{}]")
-_CONSTANT = re.compile(r"\b(?:const|override)\s+(\w+)\s*(?::\s*[ui]32\s*)?=([^;]{1,300});")
-_SIZE = re.compile(r"@workgroup_size\s*\(([^@{};]{1,300})\)[^{};]{0,300}?\bfn\s+main\b")
-_SHARED = re.compile(r"\bvar\s*<\s*workgroup\s*>\s*(\w+)\s*:([^;]{1,300});")
-_FUNCTION = re.compile(r"\bfn\s+(\w+)")
+WORKGROUP_LIMITS = (
+    "maxComputeWorkgroupSizeX",
+    "maxComputeWorkgroupSizeY",
+    "maxComputeWorkgroupSizeZ",
+    "maxComputeInvocationsPerWorkgroup",
+    "maxComputeWorkgroupStorageSize",
+)
+
+_LONGEST = 4000
+_UNREADABLE = (KeyError, ValueError, SyntaxError, ArithmeticError, RecursionError, MemoryError)
+_DECLARATION = re.compile(r"\b(fn|const|override|alias|struct|var\s*<\s*workgroup\s*>)\s*(?<=[\s>])(\w+)")
+_SIZE = re.compile(r"@workgroup_size\s*\(([^@]*)\)")
+_ATTRIBUTE = re.compile(r"@\w+\s*\([^)]*\)")
 _NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
-_DECLARED = re.compile(r"\b(?:let|var|const)\s+(\w+)|\b(\w+)\s*:")
+_LOCAL = re.compile(r"\b(?:let|var|const)\s+(\w+)|\b(\w+)\s*:")
+_INTEGER_CONSTANT = re.compile(r"\s*(?::\s*[ui]32\s*)?=([^;]*);")
 _SUFFIX = re.compile(r"\b(\d+|0[xX][\da-fA-F]+)[ui]\b")
-_ARRAY = re.compile(r"array<(.+),([^,]+)>")
-_ELEMENT = re.compile(r"(?:vec([234]))?(?:atomic)?<?([fiu]32|f16|(?<=\d)[fiuh])>?")
+# Python's parser prints warnings for some of this.
+_NOT_INTEGER = re.compile(r"[^\w\s,()+*/%<>-]|\b\d+[^\dxX\W]")
+_SHAPED = re.compile(r"(?:vec|mat([234])x)([234])(?:([fhiu])|<(.+)>)")
 
 _ARITHMETIC: Mapping[type, Callable[[int, int], int]] = {
     ast.Add: operator.add,
@@ -30,91 +40,130 @@ _ARITHMETIC: Mapping[type, Callable[[int, int], int]] = {
     ast.RShift: operator.rshift,
 }
 
-WORKGROUP_LIMITS = (
-    "maxComputeWorkgroupSizeX",
-    "maxComputeWorkgroupSizeY",
-    "maxComputeWorkgroupSizeZ",
-    "maxComputeInvocationsPerWorkgroup",
-    "maxComputeWorkgroupStorageSize",
-)
-
 
 def workgroup_needs(code: str) -> dict[str, int]:
     """`code` has no comments."""
-    module, functions = _split(code)
-    constants: dict[str, int] = {}
-    for name, text in _CONSTANT.findall(module):
-        if values := _numbers(text, constants):
-            constants[name] = values[0]
-    stated = _SIZE.search(module)
-    x, y, z, *_ = [*(_numbers(stated[1], constants) if stated else []), 1, 1, 1]
-    shared = _SHARED.findall(module)
-    used = _used_by_main(functions) if shared else set()
-    memory = sum(math.ceil(_bytes(kind, constants) / 16) * 16 for name, kind in shared if name in used)
-    return dict(zip(WORKGROUP_LIMITS, (x, y, z, x * y * z, memory), strict=True))
+    module = _Module(code)
+    sizes = [1, 1, 1]
+    for axis, text in enumerate(_split(module.size)[:3]):
+        with suppress(*_UNREADABLE):
+            sizes[axis] = module.number(text)
+    memory = 0
+    for name in module.used_by_main():
+        kind, text = module.declarations[name]
+        if kind.startswith("var"):
+            with suppress(*_UNREADABLE):
+                memory += _round_up(module.layout(text.strip().strip(":;"))[0], 16)
+    x, y, z = sizes
+    return dict(zip(WORKGROUP_LIMITS, (x, y, z, x * y * z, min(memory, 1 << 60)), strict=True))
 
 
-def _split(code: str) -> tuple[str, dict[str, str]]:
-    """The text outside all braces, and each function with its parameters and body."""
-    module, functions = [], {}
-    depth = start = opened = 0
-    for brace in _BRACE.finditer(code):
-        depth += 1 if brace[0] == "{" else -1
-        if depth == 1 and brace[0] == "{":
-            opened = brace.start()
-            module.append(code[start:opened] + "{}")
-        elif depth == 0:
-            if header := _FUNCTION.search(code, start, opened):
-                functions[header[1]] = code[header.end() : brace.end()]
-            start = brace.end()
-    return "".join(module) + (code[start:] if depth == 0 else ""), functions
+class _Module:
+    """`declarations` has each name's keyword, and the text that follows the name."""
 
+    def __init__(self, code: str) -> None:
+        self.declarations: dict[str, tuple[str, str]] = {}
+        self.size = ""
+        for text in _top_level(code):
+            if found := _DECLARATION.search(text):
+                self.declarations[found[2]] = found[1], text[found.end() :]
+                if found[2] == "main" and (size := _SIZE.search(text[: found.start()][-_LONGEST:])):
+                    self.size = size[1]
+        self._numbers: dict[str, int] = {}
+        self._layouts = {"f16": (2, 2)} | dict.fromkeys(("f32", "i32", "u32", "bool"), (4, 4))
 
-def _used_by_main(functions: dict[str, str]) -> set[str]:
-    """Only variables that the entry point reaches take memory. A name that a function declares is its own."""
-    used, waiting = set[str](), ["main"]
-    while waiting:
-        text = functions.get(waiting.pop(), "")
-        names = set(_NAME.findall(text)) - {local or typed for local, typed in _DECLARED.findall(text)} - used
-        used |= names
-        waiting += names & functions.keys()
-    return used
+    def used_by_main(self) -> set[str]:
+        """Only what the entry point reaches takes memory. A name that a function declares is its own."""
+        used: set[str] = set()
+        waiting = {"main"} & self.declarations.keys()
+        while waiting:
+            used.add(name := waiting.pop())
+            text = self.declarations[name][1]
+            names = set(_NAME.findall(text)) - {local or typed for local, typed in _LOCAL.findall(text)}
+            waiting.update(word for word in names if word in self.declarations and word not in used)
+        return used
 
+    def layout(self, kind: str) -> tuple[int, int]:
+        """Size and alignment of a type."""
+        kind = "".join(_short(kind).split())
+        if kind not in self._layouts:
+            self._layouts[kind] = self._layout(kind)
+        return self._layouts[kind]
 
-def _bytes(kind: str, constants: Mapping[str, int]) -> int:
-    kind, count = "".join(kind.split()), 1
-    while array := _ARRAY.fullmatch(kind):
-        kind, count = array[1], count * (_numbers(array[2], constants) or [0])[0]
-    element = _ELEMENT.fullmatch(kind)
-    if not element:
-        return 0
-    return count * {None: 1, "2": 2}.get(element[1], 4) * (2 if element[2] in ("f16", "h") else 4)
+    def _layout(self, kind: str) -> tuple[int, int]:
+        if kind.startswith("atomic<"):
+            return 4, 4
+        if kind.startswith("array<"):
+            element, count = _split(kind.removeprefix("array<")[:-1])
+            size, align = self.layout(element)
+            return _round_up(size, align) * self.number(count), align
+        if shaped := _SHAPED.fullmatch(kind):
+            columns, rows, suffix, component = shaped.groups()
+            scalar = self.layout(component or ("f16" if suffix == "h" else "f32"))[0]
+            align = scalar * (2 if rows == "2" else 4)
+            return (int(columns) * align if columns else int(rows) * scalar), align
+        keyword, body = self.declarations[kind]
+        if keyword != "struct":
+            return self.layout(body.strip().strip("=;"))
+        end, widest = 0, 1
+        for member in _split(_ATTRIBUTE.sub("", _short(body)).strip().strip("{}")):
+            size, align = self.layout(member.partition(":")[2])
+            end, widest = _round_up(end, align) + size, max(widest, align)
+        return _round_up(end, widest), widest
 
+    def number(self, text: str) -> int:
+        plain = _SUFFIX.sub(r"\1", _short(text))
+        if _NOT_INTEGER.search(plain):
+            raise ValueError
+        return self._value(ast.parse(f"({plain})", mode="eval").body)
 
-def _numbers(text: str, constants: Mapping[str, int]) -> list[int]:
-    """The values of comma-separated integer expressions; none unless all are known."""
-
-    def value(node: ast.expr) -> int:
+    def _value(self, node: ast.expr) -> int:
         match node:
-            case ast.Constant(int(number)):
-                result = number
-            case ast.Name(name):
-                result = constants[name]
-            case ast.Call(ast.Name("u32" | "i32"), [argument]):
-                result = value(argument)
+            case ast.Constant(int(result)):
+                pass
+            case ast.Name(name) if name in self._numbers:
+                result = self._numbers[name]
+            case ast.Name(name) if constant := _INTEGER_CONSTANT.match(self.declarations[name][1]):
+                result = self._numbers[name] = self.number(constant[1])
+            case ast.Call(ast.Name("u32" | "i32" | "min" | "max" as name), arguments):
+                result = (min if name == "min" else max)(map(self._value, arguments))
             case ast.BinOp(left, operation, right):
-                result = _ARITHMETIC[type(operation)](value(left), value(right))
+                result = _ARITHMETIC[type(operation)](self._value(left), self._value(right))
             case _:
                 raise ValueError
         if not 0 <= result < 1 << 32:
             raise ValueError
         return result
 
-    plain = _SUFFIX.sub(r"\1", text).strip().removesuffix(",")
-    if re.search(r"[^\w\s,()+*/%<>-]|\b\d+[^\dxX\W]", plain):  # Python's parser warns about some of these.
-        return []
-    try:
-        tree = ast.parse(f"({plain},)", mode="eval").body
-        return [value(item) for item in tree.elts] if isinstance(tree, ast.Tuple) else []
-    except (SyntaxError, ValueError, KeyError, ZeroDivisionError):
-        return []
+
+def _short(text: str) -> str:
+    if len(text) > _LONGEST:
+        raise ValueError
+    return text
+
+
+def _top_level(code: str) -> Iterator[str]:
+    start = depth = 0
+    for mark in re.finditer(r"[{};]", code):
+        depth += {"{": 1, "}": -1, ";": 0}[mark[0]]
+        if depth == 0:
+            yield code[start : mark.end()]
+            start = mark.end()
+
+
+def _split(text: str) -> list[str]:
+    """At the commas that are in no brackets. Shifts, and angles inside parentheses, are operators."""
+    parts, parentheses, angles = [""], 0, 0
+    for token in re.findall(r"<<|.", text, re.DOTALL):
+        parentheses += (token == "(") - (token == ")")
+        if not parentheses:
+            angles = max(0, angles + (token == "<") - (token == ">"))
+        if token == "," and not parentheses and not angles:
+            parts.append("")
+        else:
+            parts[-1] += token
+    return [part for part in parts if part.strip()]
+
+
+def _round_up(size: int, step: int) -> int:
+    return size + -size % step
