@@ -1,0 +1,3 @@
+from wgfarm.cli import main
+
+main()

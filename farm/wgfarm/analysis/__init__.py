@@ -1,0 +1,1 @@
+"""Reading a store: tables of results, efficiency, progress and comparisons."""

@@ -1,0 +1,1 @@
+"""Jobs: what to measure, and the process that sees it done."""

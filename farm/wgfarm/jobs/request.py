@@ -1,0 +1,80 @@
+"""Turning what a user asks for into a job's packages and spec, or into a clear refusal."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from wgfarm.analysis.names import find_packages
+from wgfarm.jobs.spec import JobSpec, case_matches
+from wgfarm.store.database import Store
+from wgfarm_kernels.errors import WgfarmError
+from wgfarm_kernels.package import Package
+from wgfarm_kernels.sources import library_names, load_packages
+
+DEFAULT_PRESET = "quick"
+
+
+def prepare(
+    store: Store,
+    sources: Sequence[str | Package],
+    say: Callable[[str], None],
+    *,
+    missing: bool = False,
+    **options: Any,
+) -> tuple[list[Package], JobSpec]:
+    """With no sources, the library, and of its benches the quick preset unless others are named."""
+    if missing:
+        packages, awaited = _awaited(store, sources, options.get("devices", ()))
+        options = awaited | options
+    else:
+        if not (sources or options.get("presets") or options.get("cases")):
+            options["presets"] = (DEFAULT_PRESET,)
+        packages = [
+            p for s in sources or library_names() for p in (load_packages(s) if isinstance(s, str) else [s])
+        ]
+    by_name: dict[str, Package] = {}
+    for package in packages:
+        if (other := by_name.setdefault(package.name, package)).revision != package.revision:
+            raise WgfarmError(
+                f"{other.source} and {package.source} are both {package.name}; run one at a time"
+            )
+        for warning in package.warnings:
+            say(str(warning))
+    packages = list(by_name.values())
+    spec = JobSpec.of(**options | {"revisions": [package.revision for package in packages]})
+    _check(packages, spec)
+    return packages, spec
+
+
+def _awaited(
+    store: Store, sources: Sequence[str | Package], devices: Sequence[str]
+) -> tuple[list[Package], dict[str, Any]]:
+    """The requests of the default recommendations, with the options under which they can be met."""
+    from wgfarm.recommend import Options
+    from wgfarm.tuning import Study
+
+    with store.read() as db:
+        studies = [Study.load(db, package, Options(), devices) for package in find_packages(db, sources)]
+    asked = [request for study in studies for request in study.requests(study.advise().missing)]
+    return [study.package for study in studies], {"requests": asked}
+
+
+def _check(packages: Sequence[Package], spec: JobSpec) -> None:
+    """A mistyped filter would otherwise pass for a clean run."""
+    cases = [case for package in packages for case in package.cases]
+    presets = sorted({case.preset for case in cases if case.preset})
+    for preset in spec.presets:
+        if preset not in presets:
+            raise WgfarmError(f"no case has the preset {preset!r}; there are: {', '.join(presets) or 'none'}")
+    for glob in spec.cases:
+        if not any(case_matches(case.kind, case.name, [glob]) for case in cases):
+            raise WgfarmError(f"no case matches {glob!r}")
+    if not any(spec.wants_case(case.kind, case.name, case.preset) for case in cases):
+        raise WgfarmError("there is no case to run")
+    tunables = sorted(
+        {name for p in packages for v in p.manifest.variants for name in {*p.manifest.tunables, *v.tunables}}
+    )
+    for name in spec.values:
+        if name not in tunables:
+            raise WgfarmError(
+                f"no package has the tunable {name!r}; there are: {', '.join(tunables) or 'none'}"
+            )

@@ -1,0 +1,209 @@
+"""Seeing a job through: each device works down its own list, and every result is stored as it arrives."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import AbstractAsyncContextManager, nullcontext
+
+import psutil
+
+from wgfarm.jobs.agenda import Agenda, Item
+from wgfarm.jobs.exploring import Explorer
+from wgfarm.jobs.lane import Lane
+from wgfarm.jobs.posts import Fleet, HostLeft, Post, PostLost
+from wgfarm.jobs.recovery import Supervisor
+from wgfarm.jobs.sheet import Sheet
+from wgfarm.jobs.spec import JobSpec, device_matches
+from wgfarm.jobs.supply import Supply
+from wgfarm.store.database import Store
+from wgfarm.store.devices import SeatState, save_seat
+from wgfarm.store.jobs import BUDGET_SPENT, JobState, StoredJob, load_job
+from wgfarm.store.ledger import save_report
+from wgfarm.store.units import count_pending, open_units, reopen_units
+from wgfarm_agents.protocol import Report
+from wgfarm_kernels.errors import PackageError, WgfarmError
+
+TICK_S = 0.2
+
+
+class Runner:
+    def __init__(self, store: Store, job: StoredJob, fleet: Fleet, say: Callable[[str], None]) -> None:
+        self._store, self._job, self._fleet, self._say = store, job, fleet, say
+        self._spec = JobSpec.of(**job.spec)
+        with store.read() as db:
+            self._agenda = Agenda.load(db, self._spec)
+            self._explorer = Explorer(db, self._agenda) if self._spec.explore else None
+        self._lanes: dict[str, Lane] = {}
+        self._passed_over: list[str] = []
+        self._memory = psutil.virtual_memory().total // 8
+        self._supply = Supply(fleet, self._memory // 2, self._cpu)
+        self._processor: asyncio.Lock | None = None
+
+    async def run(self, stop: threading.Event) -> tuple[JobState, str]:
+        """Works until all is done, nothing more can be, or it is told to stop. Returns the job's new state."""
+        deadline = time.monotonic() + (self._spec.budget or float("inf"))
+        try:
+            ending = await self._watch(stop, deadline)
+            if ending is None and self._explorer:
+                self._start_last_round(self._explorer)
+                ending = await self._watch(stop, deadline)
+        finally:
+            await self._stop_lanes()
+            self._supply.close()
+        if ending:
+            return ending
+        if not self._lanes:
+            found = "; ".join(self._passed_over) or "none"
+            raise WgfarmError(
+                f"no device matches {' or '.join(self._spec.devices) or 'the job'}. Found: {found}"
+            )
+        with self._store.read() as db:
+            pending = count_pending(db, self._job.id)
+        if pending:
+            return "incomplete", "; ".join(f"{n} cases wait for {device}" for device, n in pending.items())
+        return "done", ""
+
+    async def _watch(self, stop: threading.Event, deadline: float) -> tuple[JobState, str] | None:
+        while True:
+            for post in self._fleet.arrivals():
+                self._welcome(post)
+            for lane in self._lanes.values():
+                if lane.task and lane.task.done():
+                    lane.task.result()
+            busy = [
+                lane.task
+                for lane in self._lanes.values()
+                if lane.task and not lane.task.done() and lane.posts
+            ]
+            if not busy and not self._fleet.searching:
+                return None
+            if stop.is_set():
+                return "interrupted", ""
+            if time.monotonic() > deadline:
+                return "incomplete", BUDGET_SPENT
+            with self._store.read() as db:
+                if load_job(db, self._job.number).state == "cancelling":
+                    return "cancelled", ""
+            await (asyncio.wait(busy, timeout=TICK_S) if busy else asyncio.sleep(TICK_S / 10))
+
+    def _welcome(self, post: Post) -> None:
+        device = post.seat.device
+        if not device_matches(device.name, self._spec.devices):
+            self._passed_over.append(device.name)
+            with self._store.write() as db:
+                save_seat(db, post.host, post.seat)
+            return
+        if device.software and post.local:
+            self._processor = self._processor or asyncio.Lock()
+        self._mark(post, "busy")
+        lane = self._lanes.setdefault(device.key, Lane(device))
+        lane.add(Supervisor(post))
+        lane.task = lane.task or asyncio.create_task(self._work(lane))
+
+    def _start_last_round(self, explorer: Explorer) -> None:
+        """Every device measures every case's winners, so that the recommender has a whole table."""
+        self._explorer = None
+        with self._store.write() as db:
+            self._agenda.finalists = explorer.finalists(db, self._job.id)
+            for lane in self._lanes.values():
+                if lane.task and lane.task.done():
+                    reopen_units(
+                        db, self._job.id, (item.unit for item in self._agenda.items(lane.device.key))
+                    )
+                    lane.task = asyncio.create_task(self._work(lane))
+
+    async def _stop_lanes(self) -> None:
+        tasks = [lane.task for lane in self._lanes.values() if lane.task]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        for lane in self._lanes.values():
+            for supervisor in lane.posts:
+                supervisor.post.close()
+
+    def _cpu(self) -> AbstractAsyncContextManager[None]:
+        """Held for all heavy work here, once a software device times its kernels on this processor."""
+        return self._processor or nullcontext()
+
+    def _mark(self, post: Post, state: SeatState, reason: str = "") -> None:
+        with self._store.write() as db:
+            save_seat(db, post.host, post.seat, state, self._job.id, reason)
+
+    async def _work(self, lane: Lane) -> None:
+        key = lane.device.key
+        with self._store.write() as db:
+            pending = open_units(db, self._job.id, key, (item.unit for item in self._agenda.items(key)))
+        try:
+            async with asyncio.TaskGroup() as group:
+                for item in self._agenda.items(key):
+                    if item.unit in pending:
+                        await self._begin(lane, item, pending[item.unit], group)
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        for supervisor in lane.posts:
+            self._mark(supervisor.post, "idle")
+
+    async def _begin(self, lane: Lane, item: Item, unit_id: str, group: asyncio.TaskGroup) -> None:
+        await asyncio.sleep(0)
+        async with self._cpu():
+            with self._store.read() as db:
+                sheet = Sheet(db, self._agenda, item, lane.device, self._job.id)
+            if not sheet.due() and not (self._explorer and self._explorer.takes(sheet)):
+                self._finish(sheet, unit_id)
+                return
+        size = item.subject.workload(item.case).nbytes
+        await lane.admit(size, lambda: self._memory // min(len(self._lanes), 4))
+        group.create_task(self._settle(lane, sheet, unit_id)).add_done_callback(lambda _: lane.release(size))
+
+    async def _settle(self, lane: Lane, sheet: Sheet, unit_id: str) -> None:
+        try:
+            data = await self._supply.get(sheet.item.subject.workload(sheet.item.case))
+        except PackageError as error:
+            sheet.give_up(str(error))
+        else:
+            while not await self._try_a_post(lane, sheet, data):
+                pass
+        self._finish(sheet, unit_id)
+
+    async def _try_a_post(self, lane: Lane, sheet: Sheet, data: object) -> bool:
+        supervisor = await lane.borrow()
+        post = supervisor.post
+
+        async def measure(plans: Iterable[str]) -> None:
+            batch = sheet.batch(plans)
+            workload = sheet.item.subject.workload(sheet.item.case)
+
+            def keep(report: Report) -> None:
+                with self._store.write() as db:
+                    sheet.note(save_report(db, self._job.id, post.host, post.seat, workload, batch, report))
+
+            async with self._cpu() if batch.timed and post.local and lane.device.software else nullcontext():
+                await supervisor.measure(batch, data, keep)
+
+        try:
+            if due := sheet.due():
+                await measure(due + sheet.rivals())
+            if self._explorer and self._explorer.takes(sheet):
+                await self._explorer.search(sheet, measure, self._cpu)
+            if due := sheet.due():
+                # The sentinel shows another state than for the older times, so none of those can stand.
+                await measure(due + sheet.rivals(len(sheet.plans)))
+        except PostLost as lost:
+            self._drop(lane, supervisor, lost)
+            return False
+        lane.give_back(supervisor)
+        return True
+
+    def _drop(self, lane: Lane, supervisor: Supervisor, lost: PostLost) -> None:
+        if supervisor in lane.posts:
+            post = supervisor.post
+            state: SeatState = "left" if isinstance(lost, HostLeft) else "set aside"
+            lane.posts.remove(supervisor)
+            post.close()
+            self._mark(post, state, str(lost))
+            self._say(f"{lane.device.name} on {post.host}: {state}, because {lost}")
+
+    def _finish(self, sheet: Sheet, unit_id: str) -> None:
+        with self._store.write() as db:
+            sheet.save(db, unit_id)

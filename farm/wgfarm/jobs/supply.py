@@ -1,0 +1,44 @@
+"""Inputs and references, made on threads ahead of the GPUs and shared by all devices that want them."""
+
+import asyncio
+import os
+from collections import OrderedDict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractAsyncContextManager
+
+from wgfarm.jobs.posts import Fleet
+from wgfarm_kernels.workload import Workload
+
+
+class Supply:
+    """Keeps the most recently wanted `keep_bytes`. A device that lags further finds references on disk."""
+
+    def __init__(
+        self, fleet: Fleet, keep_bytes: int, cpu: Callable[[], AbstractAsyncContextManager[None]]
+    ) -> None:
+        self._fleet, self._room, self._cpu = fleet, keep_bytes, cpu
+        self._made: OrderedDict[tuple[str, str], tuple[asyncio.Task[object], int]] = OrderedDict()
+        self._threads = ThreadPoolExecutor(os.cpu_count(), "supply")
+
+    async def get(self, workload: Workload) -> object:
+        key = (workload.data_key, workload.check_key)
+        if key not in self._made:
+            self._made[key] = (asyncio.create_task(self._make(workload)), workload.nbytes)
+            self._room -= workload.nbytes
+        self._made.move_to_end(key)
+        task, _ = self._made[key]
+        while self._room < 0 and len(self._made) > 1:
+            _, (_, size) = self._made.popitem(last=False)
+            self._room += size
+        return await asyncio.shield(task)
+
+    async def _make(self, workload: Workload) -> object:
+        async with self._cpu():
+            loop = asyncio.get_running_loop()
+            return await loop.run_in_executor(self._threads, lambda: self._fleet.share(workload.prepare()))
+
+    def close(self) -> None:
+        for task, _ in self._made.values():
+            task.cancel()
+        self._threads.shutdown(wait=False, cancel_futures=True)

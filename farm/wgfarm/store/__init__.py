@@ -1,0 +1,1 @@
+"""The SQLite store: its schema, and all reading and writing."""

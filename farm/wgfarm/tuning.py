@@ -1,0 +1,105 @@
+"""From a store to advice, and from advice to a tuned package that has been measured beside its original."""
+
+import glob
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+
+from wgfarm.analysis.names import find_package
+from wgfarm.analysis.rows import Rows
+from wgfarm.analysis.tables import Filter, result_rows
+from wgfarm.evidence import Evidence
+from wgfarm.export import Export, build_export
+from wgfarm.jobs.spec import JobSpec, Request
+from wgfarm.recommend import Advice, Missing, Options, recommend
+from wgfarm.store.evidence import load_evidence
+from wgfarm_agents.protocol import Estimate
+from wgfarm_agents.statistics import compare
+from wgfarm_kernels.edits import Edit
+from wgfarm_kernels.errors import WgfarmError
+from wgfarm_kernels.package import Package
+
+
+@dataclass(frozen=True)
+class Study:
+    """A package with all that a store knows of its plans. It needs the store no more."""
+
+    package: Package
+    evidence: Evidence
+    options: Options
+
+    @classmethod
+    def load(
+        cls, db: Connection, source: str | Package, options: Options, devices: Sequence[str] = ()
+    ) -> "Study":
+        package = find_package(db, source)
+        evidence = load_evidence(db, package, devices)
+        if not any(evidence.outcomes.values()):
+            where = f" on a device that matches {' or '.join(devices)}" if devices else ""
+            raise WgfarmError(f"the store has no results for {package.name}{where}; `wgfarm run` it first")
+        return cls(package, evidence, options)
+
+    def advise(self) -> Advice:
+        return recommend(self.package, self.evidence, self.options)
+
+    def pick(self, picks: Sequence[str | Edit] | None) -> list[Edit]:
+        """Edits as they are, and recommendations by id. None picks all that are recommended."""
+        offered = {}
+        if picks is None or any(isinstance(pick, str) for pick in picks):
+            offered = {found.id: found.edit for found in self.advise().recommendations}
+        for pick in picks or ():
+            if isinstance(pick, str) and pick not in offered:
+                raise WgfarmError(
+                    f"no recommendation has the id {pick!r}; there are: {', '.join(offered) or 'none'}"
+                )
+        by_hand = [pick for pick in picks or () if not isinstance(pick, str)]
+        return [edit for key, edit in offered.items() if picks is None or key in picks] + by_hand
+
+    def export(self, picks: Sequence[str | Edit] | None = None) -> Export:
+        return build_export(self.package, self.evidence, self.pick(picks), self.options)
+
+    def requests(self, missing: Iterable[Missing]) -> list[Request]:
+        revision = self.package.revision
+        return [Request(revision, m.device, m.case, m.mask, m.variant, dict(m.tunables)) for m in missing]
+
+    def verification(self, export: Export, **options: object) -> JobSpec:
+        """The job that measures what both manifests select, afresh and side by side, on the studied devices."""
+        devices = self.evidence.devices
+        own = {
+            "devices": [glob.escape(d.name) for d in devices],
+            "software": any(d.software for d in devices),
+        }
+        return JobSpec.of(
+            revisions=[export.package.revision], baseline=self.package.revision, fresh=True, **own | options
+        )
+
+
+def verified_gains(db: Connection, job: int, export: Export) -> Rows:
+    """A row for each device and method. Gains are geometric means of speed, over the cases measured in both."""
+    predicted = {
+        (change.device, change.case): change.before_us / change.after_us
+        for change in export.prediction.changes
+        if change.before_us and change.after_us and not change.mask
+    }
+    pairs: dict[tuple[str, str], dict[str, dict[str, Estimate]]] = defaultdict(lambda: defaultdict(dict))
+    for row in result_rows(db, Filter(job=job), masks=True).records():
+        if row["median_us"]:
+            time = Estimate(row["median_us"], row["low_us"], row["high_us"])
+            pairs[row["device"], row["method"]][f"bench/{row['case']}"][row["mask"]] = time
+    rows = []
+    for (device, method), cases in pairs.items():
+        # Where both select one plan, there is one row.
+        times = {case: (t.get("original", t[""]), t[""]) for case, t in cases.items() if "" in t}
+        if times:
+            ratios = [old.median / new.median for old, new in times.values()]
+            expected = math.exp(
+                statistics.fmean(math.log(predicted.get((device, case), 1)) for case in times)
+            )
+            slower = sum(compare(new, old) == "slower" for old, new in times.values())
+            gain = statistics.geometric_mean(ratios) - 1
+            rows.append((device, method, len(times), expected - 1, gain, min(ratios) - 1, slower))
+    return Rows(("device", "method", "cases", "predicted", "measured", "worst", "slower"), rows)
