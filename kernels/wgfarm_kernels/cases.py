@@ -11,7 +11,7 @@ from wgfarm_kernels.errors import PackageError
 from wgfarm_kernels.jsonfile import parse_json
 from wgfarm_kernels.profile import Profile
 from wgfarm_kernels.schema import validated
-from wgfarm_kernels.tensors import NON_FINITE, Bound, Literals, Spec, Tensor
+from wgfarm_kernels.tensors import NON_FINITE, Bound, Literals, Spec, Tensor, one_of
 
 Kind = Literal["test", "bench"]
 
@@ -53,7 +53,7 @@ class Requires(Spec):
 
 
 class Metric(Spec):
-    type: Literal["bandwidth", "gflops"]
+    type: Annotated[str, one_of(_METRIC_KEYS)]
     value: str | float
     name: str = ""
     provenance: Any = None

@@ -40,6 +40,9 @@ def generate(tensor: Tensor, port: str) -> Array:
         _fill(out, _linear_mod(tensor))
     elif tensor.count and tensor.dist != "empty":
         _fill(out, _random(tensor, port))
+        if tensor.dist == "normal" and is_float(tensor.dtype) and tensor.count >= 64:
+            # A large last element makes a skipped tail stand out from the rounding of a long sum.
+            out[-1] = tensor.offset + 4 * (1.0 if tensor.scale is None else tensor.scale)
     return out.reshape(tensor.shape)
 
 
@@ -147,7 +150,7 @@ def _integer_bounds(tensor: Tensor) -> tuple[int, int] | None:
     floor, ceiling = integer_range("int64")
     low = int(min(0, (tensor.max or 0) - 1) if tensor.min is None else tensor.min)
     low = min(max(low, floor), ceiling)
-    high = min(low + 128, most + 1) if tensor.max is None else int(tensor.max)
+    high = min(low + 128 if tensor.max is None else int(tensor.max), most + 1)
     return low, max(high - low, 1)
 
 

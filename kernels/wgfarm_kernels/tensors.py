@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections.abc import Collection
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
@@ -87,10 +88,13 @@ def _finite(value: Any) -> int | float:
     return number
 
 
-def _known_dtype(name: str) -> str:
-    if name not in DTYPES:
-        raise ValueError(f"unknown dtype {name!r:.40}; known are {', '.join(DTYPES)}")
-    return name
+def one_of(names: Collection[str]) -> AfterValidator:
+    def known(name: str) -> str:
+        if name not in names:
+            raise ValueError(f"{name!r:.40} is not one of {', '.join(names)}")
+        return name
+
+    return AfterValidator(known)
 
 
 Number = Annotated[int | float, PlainValidator(_number)]
@@ -136,7 +140,7 @@ class Waves(Data):
 
 
 AnyData = Annotated[Values | Constant | Linspace | NegativeInfinity | Waves, Field(discriminator="kind")]
-Dist = Literal["normal", "uniform", "randint", "linearMod", "constant", "q4pair", "uniformBits", "empty"]
+_DISTS = ("normal", "uniform", "randint", "linearMod", "constant", "q4pair", "uniformBits", "empty")
 _REQUIRED = {"constant": "value", "linearMod": "mod"}
 _COMPARISON = ("tolerance", "rel_tolerance", "allow_nan")
 
@@ -144,11 +148,11 @@ _COMPARISON = ("tolerance", "rel_tolerance", "allow_nan")
 class Tensor(Spec):
     """Elements come from `data`, else from `dist` and its parameters, else from the default distribution."""
 
-    dtype: Annotated[str, AfterValidator(_known_dtype)]
-    shape: Annotated[tuple[Count, ...], Field(max_length=MAX_RANK)]
+    dtype: Annotated[str, one_of(DTYPES)]
+    shape: tuple[Count, ...]
     data: AnyData | None = None
 
-    dist: Dist | None = None
+    dist: Annotated[str, one_of(_DISTS)] | None = None
     seed: Finite | None = None
     scale: Finite | None = None
     offset: Finite = 0
@@ -184,6 +188,8 @@ class Tensor(Spec):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if len(self.shape) > MAX_RANK:
+            raise ValueError(f"the shape has more than {MAX_RANK} axes")
         if math.prod(extent or 1 for extent in self.shape) > MAX_ELEMENTS:
             raise ValueError(f"shape {list(self.shape)} has more than {MAX_ELEMENTS} elements")
         if self.data is not None:

@@ -8,7 +8,7 @@ import numpy as np
 from wgfarm_kernels.casedata import Expected
 from wgfarm_kernels.dtypes import DTYPES, is_float, to_storage
 from wgfarm_kernels.references.call import Array, Call, NoReference, Output, TensorType
-from wgfarm_kernels.references.op_traits import is_trigonometric
+from wgfarm_kernels.references.op_traits import has_absolute_error, is_coarse
 
 # Raise it whenever this module or the comparison accepts anything else: stored verdicts are filed under it.
 VERSION = 1
@@ -50,15 +50,18 @@ def expectation(call: Call, dtype: str, output: Output, declared: Declared | Non
         if declared and output.terms:
             rtol += step + noise
             atol += float(limits.smallest_subnormal)
-            parts += [(4 * _SINGLE, output.spread), (noise, output.sum_norm)]
+            # An author who tests cancellation with a tight bound means it.
+            most = 4 * _typical_size(values) if call.strict else math.inf
+            parts += [
+                (4 * _SINGLE, np.minimum(output.spread, most)),
+                (noise, np.minimum(output.sum_norm, most)),
+            ]
         elif not declared:
             # WGSL lets a GPU flush subnormals to zero, and round a conversion either way.
             atol = float(limits.smallest_normal)
             if output.terms:
                 few, sums, coherent = _honest_errors(call, output.terms, values.size)
-                atol += few * (
-                    max(_typical_size(values), 1.0) if is_trigonometric(call) else _typical_size(values)
-                )
+                atol += few * max(_typical_size(values), float(has_absolute_error(call)))
                 rtol = few + coherent
                 parts += [(few, output.spread), (sums, output.sum_norm)]
             elif any(tensor.dtype != dtype for tensor in call.inputs.values()) and "Cast" in call.name:
@@ -69,10 +72,10 @@ def expectation(call: Call, dtype: str, output: Output, declared: Declared | Non
 
 def _honest_errors(call: Call, terms: int, count: int) -> tuple[float, float, float]:
     """Relative errors: of a few operations and built-ins; of a sum, to its terms' norm and to its value."""
-    few = 2.0**-10 if is_trigonometric(call) else 2.0**-16
+    few = 2.0**-10 if is_coarse(call) else 2.0**-16
     sums = coherent = 32 * _SINGLE * math.sqrt(terms)
     if call.half:
-        few += 2.0**-6 if is_trigonometric(call) else 3 * _HALF
+        few += 2.0**-6 if is_coarse(call) else 3 * _HALF
         # A float16 accumulator leaves no room for a wide margin. Its error is a random walk whose steps
         # grow with the partial sums; these are the bounds that one case in 10,000 passes by chance.
         rarity = math.log(1e4 * max(count, 1))

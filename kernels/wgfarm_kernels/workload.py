@@ -1,10 +1,11 @@
 """A case of a package as data: its inputs, what its outputs must be, and keys for both."""
 
+import functools
 import time
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
+import psutil
 
 from wgfarm_kernels import generate, tolerance
 from wgfarm_kernels.casedata import CaseData, Expected
@@ -42,13 +43,13 @@ class Workload:
         ]
         self._computed = [port for port in case.outputs if port not in self._stored]
 
-    @cached_property
+    @functools.cached_property
     def data_key(self) -> str:
         """Stands for the bytes of the inputs."""
         inputs = {port: (t.recipe, self._layout(port)) for port, t in self._case.inputs.items()}
         return content_hash([generate.VERSION, inputs])
 
-    @cached_property
+    @functools.cached_property
     def check_key(self) -> str:
         """Stands for what is accepted, given the inputs."""
         outputs = {
@@ -65,13 +66,11 @@ class Workload:
         source = registry.version(call.op_id) if self._computed else None
         return content_hash([tolerance.VERSION, self._case.kind, outputs, self._stored, op, source])
 
-    @cached_property
+    @functools.cached_property
     def nbytes(self) -> int:
         """Roughly the host memory that `prepare` needs at its peak, in this process and its workers."""
-        call = self._call
-        if not self._computed or is_exact(call):
-            return 3 * sum(self._case.buffer_sizes)
-        return (16 if call.op_id in NUMPY_OPS else 56) * call.elements
+        tensors = 2 * sum(self._case.buffer_sizes)
+        return tensors + (self._reference_bytes if self._reference_bytes <= _memory_limit() else 0)
 
     def has_reference(self) -> bool:
         """Whether every output can be checked. A large case may yet lose its reference to its data."""
@@ -80,6 +79,7 @@ class Workload:
         if self._call.elements <= _TRIAL_ELEMENTS:
             return not self.prepare().unverified
         try:
+            self._check_memory()
             registry.check_support(self._call)
         except NoReference:
             return False
@@ -100,7 +100,7 @@ class Workload:
         buffers = {port: to_storage(array, *self._layout(port)[:2]) for port, array in inputs.items()}
         return CaseData(key, buffers, {port: expected[port] for port in self._case.outputs}, reason)
 
-    @cached_property
+    @functools.cached_property
     def _call(self) -> Call:
         manifest, case = self._manifest, self._case
         return Call(
@@ -114,6 +114,16 @@ class Workload:
             {name: port.onnx or name for name, port in manifest.outputs.items()},
             strict=not self.substitute_inputs and all(self._declared.values()),
         )
+
+    @functools.cached_property
+    def _reference_bytes(self) -> int:
+        call = self._call
+        per_element = 4 if is_exact(call) else 8 if call.op_id in NUMPY_OPS else 48
+        return per_element * call.elements if self._computed else 0
+
+    def _check_memory(self) -> None:
+        if self._reference_bytes > _memory_limit():
+            raise NoReference(f"the reference needs {self._reference_bytes} bytes, over half of the memory")
 
     def _storage(self, port: str, dtype: str) -> str:
         return (dtype == "int64" and self._manifest.ports[port].storage) or dtype
@@ -153,6 +163,7 @@ class Workload:
     ) -> dict[str, Expected]:
         if cached := cache.load(key):
             return cached
+        self._check_memory()
         started = time.perf_counter()
         outputs = registry.compute(self._call, inputs)
         expected = {port: self._expect(port, output) for port, output in outputs.items()}
@@ -196,6 +207,11 @@ def _declared(case: Case, port: str) -> Declared | None:
     atol = case.tolerance if tensor.tolerance is None else tensor.tolerance
     rtol = case.rel_tolerance if tensor.rel_tolerance is None else tensor.rel_tolerance
     return None if atol is None and rtol is None else Declared(atol or 0.0, rtol or 0.0)
+
+
+@functools.cache
+def _memory_limit() -> int:
+    return psutil.virtual_memory().total // 2
 
 
 def _is_finite(values: Array) -> bool:

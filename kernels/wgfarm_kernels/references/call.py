@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Arrays = Mapping[str, Array]
 
+_MAX_PRODUCTS = 1 << 40
+
 
 class NoReference(Exception):
     """Nothing trustworthy is known about this call's result; the message says why."""
@@ -73,6 +75,11 @@ class Output:
     spread: Array | float = 0.0
     sum_norm: Array | float = 0.0
     slack: Array | float = 0.0
+
+
+def check_products(count: int) -> None:
+    if count > _MAX_PRODUCTS:
+        raise NoReference(f"the reference would take {count} products; the limit is {_MAX_PRODUCTS}")
 
 
 def positions(names: Mapping[str, str], formals: Sequence[str], variadic: bool = False) -> dict[str, int]:

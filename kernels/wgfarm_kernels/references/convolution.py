@@ -5,7 +5,9 @@ import math
 import numpy as np
 
 from wgfarm_kernels.dtypes import integer_range
-from wgfarm_kernels.references.call import Array, Call, NoReference, Output
+from wgfarm_kernels.references.call import Array, Call, NoReference, Output, check_products
+
+_MAX_TAPS = 1 << 16
 
 
 def quantized_convolution(
@@ -24,7 +26,11 @@ def quantized_convolution(
     last = bool(call.attrs.get("channels_last"))
     shape = (declared.shape[0], declared.shape[-1], *declared.shape[1:-1]) if last else declared.shape
     image = (np.moveaxis(x, -1, 1) if last else x).astype(np.float32, order="C") - float(x_zero.item())
-    weights = w.astype(np.float32) - w_zero.reshape(-1, *[1] * (w.ndim - 1))
+    check_products(declared.count * math.prod(w.shape[1:]))
+    if math.prod(w.shape[2:]) > _MAX_TAPS:
+        raise NoReference(f"the kernel has more than {_MAX_TAPS} positions")
+    weights = w.astype(np.float32)
+    weights -= w_zero.reshape(-1, *[1] * (w.ndim - 1))
     sums = _convolve(call, image, weights, shape)
 
     per_channel = (-1, *[1] * (w.ndim - 2))

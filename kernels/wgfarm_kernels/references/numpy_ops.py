@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wgfarm_kernels.generate import blocks
-from wgfarm_kernels.references.call import Array, Arrays, Call, NoReference, Output, positions
+from wgfarm_kernels.references.call import Array, Arrays, Call, NoReference, Output, check_products, positions
 from wgfarm_kernels.references.convolution import quantized_convolution
 
 # Larger results are computed in float32. Its error is a small part of what the tolerances allow.
@@ -42,12 +42,6 @@ def _precision(call: Call) -> type[np.floating]:
     return np.float64 if call.strict or (small and call.elements <= 16 * _PRECISE_ELEMENTS) else np.float32
 
 
-def _declare(call: Call, shape: tuple[int, ...]) -> None:
-    """Refuses before a result is allocated that the case does not declare."""
-    if all(tensor.count != math.prod(shape) for tensor in call.outputs.values()):
-        raise NoReference(f"the result has the shape {list(shape)}, which no output of the case has")
-
-
 def _row_norms(rows: Array) -> Array:
     return np.asarray(np.sqrt(np.einsum("ij,ij->i", rows, rows)))[:, None]
 
@@ -79,7 +73,9 @@ def gelu(call: Call, x: Array) -> list[Output]:
 def gemm_fast_gelu(call: Call, x: Array, w: Array, bias: Array | None) -> list[Output]:
     depth, width = w.shape
     shape = (*x.shape[:-1], width)
-    _declare(call, shape)
+    if any(declared.count != math.prod(shape) for declared in call.outputs.values()):
+        raise NoReference(f"the product has the shape {list(shape)}, which the case does not declare")
+    check_products(x.size * width)
     rows = x.reshape(math.prod(shape[:-1]), depth).astype(_precision(call), copy=False)
     w = w.astype(rows.dtype, copy=False)
     y = rows @ w
@@ -108,7 +104,7 @@ def skip_layer_normalization(
     """The variance is taken about the mean, and the two statistics are returned; onnxruntime does neither."""
     precision, hidden = _precision(call), x.shape[-1]
     rows, skips = x.reshape(-1, hidden), skip.reshape(-1, hidden)
-    if len(rows) % len(skips) or x.shape[-2:] != skip.shape[-2:] != (hidden,):
+    if len(rows) % len(skips) or (skip.size < x.size and math.prod(skip.shape[:-2]) > 1):
         raise NoReference(f"a skip of shape {list(skip.shape)} does not repeat to {list(x.shape)}")
     gamma, beta, bias = (np.zeros(1) if v is None else v for v in (gamma, beta, bias))
     gamma, beta, bias = (v.reshape(-1).astype(precision) for v in (gamma, beta, bias))
@@ -131,10 +127,11 @@ def skip_layer_normalization(
     # How much greater the operands are than their deviation. Kernels that subtract the squared mean
     # from the mean square lose its square in the variance.
     gain = size * inverse
-    lost = 2.0**-22 * np.square(mean * inverse) * (1 + math.sqrt(hidden) / 4)
+    noise = 0.0 if call.strict else 2.0**-22
+    lost = noise * np.square(mean * inverse) * (1 + math.sqrt(hidden) / 4)
     scale, shift = _largest(gamma), _largest(beta)
     if hidden == 1:
-        output = Output(y.reshape(x.shape), spread=shift, slack=2.0**-22 * scale * gain)
+        output = Output(y.reshape(x.shape), spread=shift, slack=noise * scale * gain)
     else:
         norm = shift / 2 + scale * gain / math.sqrt(hidden)
         output = Output(

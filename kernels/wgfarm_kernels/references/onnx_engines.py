@@ -18,9 +18,12 @@ from wgfarm_kernels.tolerance import checked_shape, expectation, stored_values
 
 # The evaluator loops over elements in Python for many ops.
 _SMALL_ELEMENTS = 1 << 14
+_DISPUTED_ELEMENTS = 1 << 18
 _VECTORISED_SUMS = ("Global", "Reduce", "InstanceNorm", "LayerNorm", "GroupNorm", "RMSNorm")
 
 Run = Callable[[list[str], dict[str, Array]], Sequence[Any]]
+# An engine, and the precision to which floats are widened for it.
+Choices = Sequence[tuple[Callable[[Node], Run], str | None]]
 
 
 def _runtime(node: Node) -> Run:
@@ -58,9 +61,7 @@ class _Engine:
         }
 
 
-def _engines(
-    call: Call, choices: Sequence[tuple[Callable[[Node], Run], str | None]], errors: list[str]
-) -> Iterator[_Engine]:
+def _engines(call: Call, choices: Choices, errors: list[str]) -> Iterator[_Engine]:
     for start, precision in choices:
         try:
             yield _Engine(call, start, precision)
@@ -68,7 +69,7 @@ def _engines(
             errors.append(str(error))
 
 
-def _preferred(call: Call) -> list[tuple[Callable[[Node], Run], str | None]]:
+def _preferred(call: Call) -> Choices:
     if op_traits.is_exact(call):
         # Widening changes no value, but it would change what a cast of bits means.
         return [(_runtime, None), (_evaluator, None)]
@@ -77,9 +78,7 @@ def _preferred(call: Call) -> list[tuple[Callable[[Node], Run], str | None]]:
     return [(_runtime, "float64"), (_runtime, "float32"), (_evaluator, "float64")]
 
 
-def _first_result(
-    call: Call, choices: Sequence[tuple[Callable[[Node], Run], str | None]], inputs: Arrays
-) -> tuple[_Engine, Arrays]:
+def _first_result(call: Call, choices: Choices, inputs: Arrays) -> tuple[_Engine, Arrays]:
     errors: list[str] = []
     for engine in _engines(call, choices, errors):
         try:
@@ -95,13 +94,20 @@ class _Invalid(NoReference):
     """onnxruntime has the op and finds the data outside its definition, as with an index out of range."""
 
 
+def _check_size(call: Call) -> None:
+    if op_traits.is_disputed(call) and call.elements > _DISPUTED_ELEMENTS:
+        raise NoReference("this mode needs both engines, and the case is too large for ONNX's evaluator")
+
+
 def check_support(call: Call) -> None:
+    _check_size(call)
     errors: list[str] = []
     if next(_engines(call, _preferred(call), errors), None) is None:
         raise NoReference(errors[-1])
 
 
 def compute(call: Call, inputs: Arrays) -> dict[str, Output]:
+    _check_size(call)
     op_traits.check_inputs(call, inputs)
     engine, results = _first_result(call, _preferred(call), inputs)
     outputs = probe(call, engine, engine.widen(inputs), results)
@@ -109,7 +115,7 @@ def compute(call: Call, inputs: Arrays) -> dict[str, Output]:
         _require_agreement(
             call, outputs, engine(op_traits.reversed_writes(call, inputs)), "two writes collide"
         )
-    if call.elements <= _SMALL_ELEMENTS:
+    if call.elements <= _SMALL_ELEMENTS or op_traits.is_disputed(call):
         _confirm(call, engine, inputs, outputs)
     return {port: _widened(call, output) for port, output in outputs.items()}
 
@@ -123,8 +129,8 @@ def _confirm(call: Call, first: _Engine, inputs: Arrays, outputs: dict[str, Outp
         raise
     except NoReference:
         finite = all(np.isfinite(array).all() for array in inputs.values())
-        if not finite and not op_traits.is_exact(call):
-            raise NoReference("an input is not finite, and only one engine can run the op") from None
+        if op_traits.is_disputed(call) or not (finite or op_traits.is_exact(call)):
+            raise NoReference("the case needs both of ONNX's engines, and only one can run it") from None
     else:
         _require_agreement(call, outputs, second, "onnxruntime and ONNX's evaluator disagree")
 
@@ -143,6 +149,7 @@ def _widened(call: Call, output: Output) -> Output:
         return output
     slack = output.slack
     if output.values.dtype != np.float64:
+        slack = slack + 2.0**-22 * (output.spread + output.terms**0.5 * output.sum_norm)
         # onnxruntime's float32 activations are polynomials with an absolute error.
         slack = slack + 2.0**-22 * min(1.0, 1024 * float(np.nanmax(np.abs(output.values), initial=0)))
     if call.half and call.domain != "ai.onnx":

@@ -17,6 +17,7 @@ from wgfarm_kernels.references.call import Array, Call, NoReference, positions
 from wgfarm_kernels.references.op_traits import DOMAINS
 
 _OLDEST_OPSET = 7  # onnxruntime runs none before it.
+_DEFAULT_OPSET = 23
 _ONNX_NAMES = {"float32": "float", "float64": "double"}
 _WORDS = re.compile(r"[\w ,>.-]{0,200}", re.ASCII)
 _CONVERSIONS: Mapping[int, Any] = {
@@ -43,10 +44,16 @@ class Node:
 
 @cache
 def _schemas() -> Mapping[tuple[str, str], list[Any]]:
-    table = defaultdict(list)
-    for schema in sorted(get_all_operator_schema(), key=lambda schema: schema.since_version):
-        table[schema.domain, schema.name].append(schema)
-    return dict(table)
+    """Versions in rising order. onnxruntime adds ops of its own, and lags behind ONNX's newest."""
+    table: dict[tuple[str, str], dict[int, Any]] = defaultdict(dict)
+    for schema in (*onnx.defs.get_all_schemas_with_history(), *get_all_operator_schema()):
+        table[schema.domain, schema.name][schema.since_version] = schema
+    return {op: [versions[number] for number in sorted(versions)] for op, versions in table.items()}
+
+
+def _type_variable(formal: Any) -> str:
+    """ONNX and onnxruntime spell it differently."""
+    return str(getattr(formal, "type_str", None) or formal.typeStr)
 
 
 def build(call: Call, precision: str | None) -> Node:
@@ -54,7 +61,7 @@ def build(call: Call, precision: str | None) -> Node:
     versions = _schemas().get((DOMAINS[call.domain], call.name))
     if not versions:
         raise NoReference(f"no reference is known for {call.op_id}")
-    wanted = max(call.since_version or versions[-1].since_version, _OLDEST_OPSET)
+    wanted = max(call.since_version or _DEFAULT_OPSET, _OLDEST_OPSET)
     declared = [schema for schema in versions if schema.since_version <= wanted]
     try:
         return _Builder(call, (declared or versions)[-1], precision).node()
@@ -141,11 +148,11 @@ class _Builder:
         allowed = [name for name in choices if f"tensor({_ONNX_NAMES.get(name, name)})" in formal.types]
         if not allowed:
             raise NoReference(f"{formal.name} of {self.call.op_id} cannot be {own}")
-        self.bound.setdefault(formal.typeStr, allowed[0])
+        self.bound.setdefault(_type_variable(formal), allowed[0])
         return allowed[0]
 
     def complete(self, inputs: Mapping[str, int]) -> None:
-        """Supplies what packages leave to the declared outputs."""
+        """Supplies what packages leave to the declared outputs, and spells their args as ONNX does."""
         call, attrs = self.call, self.attrs
         shape = list(next(iter(call.outputs.values())).shape)
         if call.name == "Resize" and len(inputs) == 1 and not attrs.keys() & {"scales", "sizes"}:
@@ -157,6 +164,8 @@ class _Builder:
                 attrs.setdefault("num_outputs", len(call.outputs))
         elif call.name == "TopK" and isinstance(attrs.get("k"), int) and "k" not in self.schema.attributes:
             attrs["k"] = [attrs["k"]]
+        elif call.name == "Pow":
+            attrs.pop("constantY", None)  # It only repeats the exponent, to select a variant.
         if self.precision == "float64" and attrs.get("stash_type") == 1 and call.name != "LayerNormalization":
             attrs["stash_type"] = onnx.TensorProto.DOUBLE
 
@@ -167,7 +176,7 @@ class _Builder:
         if array.dtype.kind not in "biuf":
             raise NoReference(f"{formal.name} is not made of numbers")
         whole = types[0] if types and array.dtype.kind != "f" else None
-        return array.astype(self.bound.get(formal.typeStr) or whole or "float32")
+        return array.astype(self.bound.get(_type_variable(formal)) or whole or "float32")
 
     def attribute(self, name: str, value: Any) -> AttributeProto:
         if name not in self.schema.attributes:

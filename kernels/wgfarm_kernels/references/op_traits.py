@@ -20,10 +20,13 @@ _EXACT = _names(
     Tile TopK Transpose Trilu Unique Unsqueeze Where Xor"""
 )
 # WGSL allows its trigonometric functions an error of 2^-11, thousands of times float32's rounding.
-_TRIGONOMETRIC = _names("Acos Asin Atan BlackmanWindow Cos DFT HammingWindow HannWindow STFT Sin Tan")
-# These draw random numbers, name files or hold graphs.
+# Resize loses as much in the fractions of large coordinates.
+_COARSE = _names("Acos Asin Atan BlackmanWindow Cos DFT HammingWindow HannWindow Resize STFT Sin Tan")
+# The error of these does not shrink with the result.
+_ABSOLUTE = _COARSE | _names("Asinh Atanh Celu Elu Erf GRU LSTM RNN Selu Sinh Softplus Tanh")
+# These draw random numbers, name files, hold graphs, or leave their precision to the implementation.
 _NEVER = _names(
-    """Bernoulli BiasDropout BitmaskBiasDropout BitmaskDropout EPContext If Loop Multinomial RandomNormal
+    """Bernoulli BiasDropout BitmaskBiasDropout BitmaskDropout EPContext If Loop Multinomial QMoE RandomNormal
     RandomNormalLike RandomUniform RandomUniformLike Sampling Scan Snpe"""
 )
 DOMAINS = {"ai.onnx": "", "com.microsoft": "com.microsoft"}
@@ -35,8 +38,20 @@ def is_exact(call: Call) -> bool:
     )
 
 
-def is_trigonometric(call: Call) -> bool:
-    return call.name in _TRIGONOMETRIC
+def is_coarse(call: Call) -> bool:
+    return call.name in _COARSE
+
+
+def has_absolute_error(call: Call) -> bool:
+    return call.name in _ABSOLUTE
+
+
+def is_disputed(call: Call) -> bool:
+    """Modes in which one engine alone is not to be believed, however large the case."""
+    if call.name == "Resize" and call.attrs.get("mode", "nearest") == "nearest":
+        before, after = (next(iter(side.values())).shape for side in (call.inputs, call.outputs))
+        return any(old and new % old for old, new in zip(before, after, strict=False))
+    return call.name in ("AveragePool", "LpPool") and bool(call.attrs.get("ceil_mode"))
 
 
 def check_call(call: Call) -> None:

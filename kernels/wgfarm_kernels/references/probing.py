@@ -26,6 +26,8 @@ def probe(call: Call, function: Function, inputs: Arrays, results: Arrays) -> di
     step = 2.0**-9 if call.half else 2.0**-12
     fewest = min((values.size for values in results.values() if values.size), default=1)
     rounds = 8 if call.elements <= 1 << 14 else min(math.ceil(32 / fewest), 8)
+    if any(values.dtype.kind != "f" for values in results.values()):
+        rounds = max(rounds, 3)  # At a tie, the changes of two inputs cancel about once in a thousand.
     squares = {port: np.zeros(values.shape, np.float32) for port, values in results.items()}
     jumps = {port: np.zeros(values.shape, np.float32) for port, values in results.items()}
     for _ in range(rounds):

@@ -18,7 +18,8 @@ _MEMORY_PER_ELEMENT = 96
 
 
 def _watch(call: Call, parent: psutil.Process, done: threading.Event) -> None:
-    limit, me = _BASE_MEMORY + _MEMORY_PER_ELEMENT * call.elements, psutil.Process()
+    limit = _BASE_MEMORY + min(_MEMORY_PER_ELEMENT * call.elements, psutil.virtual_memory().total // 2)
+    me = psutil.Process()
     while not done.wait(0.02):
         if me.memory_info().rss > limit or not parent.is_running():
             os._exit(1)

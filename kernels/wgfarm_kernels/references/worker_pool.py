@@ -69,6 +69,15 @@ def _end(worker: Worker) -> None:
         pass
 
 
+def _disown() -> None:
+    _idle.clear()
+    _all.clear()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_disown)
+
+
 @atexit.register
 def _end_all() -> None:
     for worker in list(_all):
