@@ -32,8 +32,10 @@ def _right(got: NDArray[Any], want: NDArray[Any], slack: Any, expected: Expected
     if got.dtype.kind != "f":
         # Unsigned, so that the distance between any two 64-bit integers is exact.
         distance = np.maximum(got, want).astype(np.uint64) - np.minimum(got, want).astype(np.uint64)
-        return np.less_equal(distance, bound)
+        return np.asarray(distance <= bound)
     seen = got.astype(np.float64)
     finite = np.isfinite(seen) & np.isfinite(exact)
-    right = np.where(finite, np.abs(seen - exact) <= bound, seen == exact)
-    return right | (np.isnan(seen) & np.isnan(exact)) if expected.allow_nan else right
+    right: NDArray[np.bool_] = np.where(finite, np.abs(seen - exact) <= bound, seen == exact)
+    if expected.allow_nan:
+        right |= np.isnan(seen) & np.isnan(exact)
+    return right

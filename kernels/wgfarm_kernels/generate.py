@@ -14,7 +14,7 @@ from wgfarm_kernels.hashing import content_hash
 from wgfarm_kernels.tensors import Constant, Data, Linspace, Tensor, Values, Waves
 
 # Raise it whenever any tensor's elements change: stored results are filed under it.
-VERSION = 1
+VERSION = 2
 
 _BLOCK = 1 << 18
 _LEVELS = 1 << 16

@@ -2,14 +2,13 @@
 
 import itertools
 import json
-
 from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
 
-from tests.kernels.workloads import literal, normal, tensor, workload, wrong
+from tests.kernels.workloads import literal, no_cache, normal, tensor, workload, wrong  # noqa: F401
 from wgfarm_kernels.cases import parse_suite
 from wgfarm_kernels.manifest import parse_manifest
 from wgfarm_kernels.references import registry, worker_pool

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import erf
 
-from tests.kernels.workloads import literal, normal, tensor, workload, wrong
+from tests.kernels.workloads import literal, no_cache, normal, tensor, workload, wrong  # noqa: F401
 
 F16, F32 = np.float16, np.float32
 SKIP_NORM = "com.microsoft.SkipLayerNormalization"

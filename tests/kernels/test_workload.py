@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from tests.kernels.workloads import literal, normal, tensor, workload, wrong
+from tests.kernels.workloads import literal, no_cache, normal, tensor, workload, wrong  # noqa: F401
 from wgfarm_kernels.errors import PackageError
 from wgfarm_kernels.references import cache, registry
+from wgfarm_kernels.references.cache import is_worth_keeping
 
 
 def leaky(x=None, y=None, op="LeakyRelu", **keys):
@@ -158,7 +159,7 @@ def test_the_cache_stays_within_its_limit_and_keeps_what_is_used(folder, monkeyp
 
 def test_a_cheap_reference_is_not_worth_the_disk():
     expected = exponential().prepare().expected
-    assert cache.is_worth_keeping(expected, 1.0) and not cache.is_worth_keeping(expected, 0.001)
+    assert is_worth_keeping(expected, 1.0) and not is_worth_keeping(expected, 0.001)
 
 
 def test_threads_prepare_alike(folder):

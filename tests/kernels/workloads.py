@@ -3,13 +3,22 @@
 import json
 
 import numpy as np
+import pytest
 
 from wgfarm_kernels.cases import parse_suite
 from wgfarm_kernels.compare import differences
 from wgfarm_kernels.manifest import parse_manifest
+from wgfarm_kernels.references import cache
 from wgfarm_kernels.workload import Workload
 
 _SPELLED = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+
+
+@pytest.fixture(autouse=True)
+def no_cache(tmp_path, monkeypatch):
+    """Every reference is computed afresh."""
+    monkeypatch.setenv("WGFARM_CACHE", str(tmp_path))
+    monkeypatch.setattr(cache, "is_worth_keeping", lambda expected, seconds: False)
 
 
 def tensor(shape, dtype="float32", **keys):

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -48,7 +49,8 @@ def load(key: str) -> dict[str, Expected] | None:
 def store(key: str, expected: Mapping[str, Expected]) -> None:
     if _size(expected) > MAX_BYTES // 4:
         return
-    arrays, ports = {}, {}
+    arrays: dict[str, Any] = {}
+    ports = {}
     for index, (port, entry) in enumerate(expected.items()):
         members = {name: f"{name}{index}" for name in _ARRAYS if getattr(entry, name) is not None}
         arrays |= {member: getattr(entry, name) for name, member in members.items()}

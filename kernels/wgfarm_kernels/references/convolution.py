@@ -62,7 +62,7 @@ def _convolve(call: Call, image: Array, weights: Array, shape: tuple[int, ...]) 
     precision = np.float32 if depth * math.prod(kernel) <= 256 else np.float64
     image = image.reshape(batch, group, depth, *image.shape[2:]).astype(precision, copy=False)
     weights = weights.reshape(group, filters // group, depth, *kernel).astype(precision, copy=False)
-    sums = np.zeros((batch, group, filters // group, *shape[2:]), precision)
+    sums: Array = np.zeros((batch, group, filters // group, *shape[2:]), precision)
     for tap in np.ndindex(kernel):
         targets, sources = zip(*(axis.overlap(at) for axis, at in zip(axes, tap, strict=True)), strict=True)
         window, target = image[(..., *sources)], sums[(..., *targets)]

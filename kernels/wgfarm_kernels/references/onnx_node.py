@@ -141,10 +141,8 @@ class _Builder:
 
     def dtype(self, formal: Any, own: str) -> str:
         """Indices are stored in 32 bits where ONNX wants 64, and some ops lack the narrow integers."""
-        if is_float(own):
-            choices = [self.precision or own, "float32", own]
-        else:
-            choices = [own, "int64", "int32", "bool"]
+        floats, integers = [self.precision or own, "float32", own], [own, "int64", "int32", "bool"]
+        choices = floats if is_float(own) else integers
         allowed = [name for name in choices if f"tensor({_ONNX_NAMES.get(name, name)})" in formal.types]
         if not allowed:
             raise NoReference(f"{formal.name} of {self.call.op_id} cannot be {own}")

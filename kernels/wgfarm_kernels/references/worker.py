@@ -34,8 +34,11 @@ def main() -> None:
     from wgfarm_kernels.references import onnx_engines
 
     parent = psutil.Process(int(sys.argv[1]))
-    while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
-        call, inputs = pickle.load(sys.stdin.buffer)
+    while True:
+        try:
+            call, inputs = pickle.load(sys.stdin.buffer)
+        except EOFError:
+            return
         done = threading.Event()
         threading.Thread(target=_watch, args=(call, parent, done), daemon=True).start()
         answer: object = {}
