@@ -10,6 +10,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from wgfarm.jobs.spec import method_options
 from wgfarm.store.devices import load_devices
 from wgfarm.store.packages import load_package
 from wgfarm.store.schema import devices
@@ -27,12 +28,6 @@ class Reproduction:
 
     shaders: list[str]
     command: str
-
-
-def method_options(key: str) -> dict[str, Any]:
-    """The options of a run whose times have this method key."""
-    cache, _, calls = (key or Method().key).partition("/")
-    return {"cache": cache, "calls": int(calls) if calls.isdigit() else 0}
 
 
 def reproduce(db: Connection, result: Mapping[str, Any]) -> Reproduction:

@@ -1,15 +1,27 @@
 """Trying one list of edits after another on a study, without planning again what they leave alone."""
 
 import difflib
+import json
 import threading
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from wgfarm.export import Export, export_judged
 from wgfarm.recommend import Advice, Judge, Prediction, advise
 from wgfarm.tuning import Study
+from wgfarm_kernels.dialect import retag
 from wgfarm_kernels.edits import Copy, Devices, Edit, Guard, SetDefaults, SetPriority, manifest_text
 from wgfarm_kernels.edits.draft import Value
 from wgfarm_kernels.errors import WgfarmError
+from wgfarm_kernels.planner import Planner
+
+
+class Settings(NamedTuple):
+    """A variant's priority, and for each tunable that it reads, the default and the declared or tried values."""
+
+    priority: float
+    defaults: dict[str, Value]
+    known: dict[str, list[Value]]
 
 
 class Workbench:
@@ -18,6 +30,7 @@ class Workbench:
     def __init__(self, study: Study) -> None:
         self.study = study
         self._judge = Judge(study.package, study.evidence, study.options)
+        self._planner = Planner(study.package)
         self._advice: Advice | None = None
         self._lock = threading.Lock()
 
@@ -44,27 +57,51 @@ class Workbench:
         guarded = {str(scope): scope for scope in self._judge.fleet.scopes() if scope}
         return {**guarded, "every device": None}
 
-    def settings(self, variant: str) -> tuple[int | float, dict[str, Value]]:
-        """A variant's priority, and the default of each tunable that it reads."""
-        planner = self._judge.catalog.planner
-        read = planner.tunables_read(variant)
-        priority = next(own.priority for own in self.study.package.manifest.variants if own.id == variant)
-        return priority, {name: value for name, value in planner.defaults(variant).items() if name in read}
+    def settings(self, variant: str) -> Settings:
+        package, planner = self.study.package, self._planner
+        priority = next(own.priority for own in package.manifest.variants if own.id == variant)
+        defaults = {n: v for n, v in planner.defaults(variant).items() if n in planner.tunables_read(variant)}
+        pairs = [
+            *defaults.items(),
+            *(pair for _, tried in self.study.evidence.tried for pair in tried.items()),
+        ]
+        pairs += [
+            (n, value)
+            for case in package.cases
+            for n, values in package.space(case).items()
+            for value in values
+        ]
+        known = {
+            n: sorted({v for own, v in pairs if own == n and _kind(v) == _kind(defaults[n])})
+            for n in defaults
+        }
+        return Settings(priority, defaults, known)
 
     def by_hand(
-        self, variant: str, priority: int | float, tunables: Mapping[str, Value], scope: Devices | None
+        self, variant: str, scope: Devices | None, *, priority: float, tunables: Mapping[str, Value]
     ) -> list[Edit]:
         """The edits that give a variant these settings on those devices."""
-        old_priority, defaults = self.settings(variant)
-        changed = {name: value for name, value in tunables.items() if value != defaults[name]}
-        moved = priority != old_priority
+        old = self.settings(variant)
+        for name, value in tunables.items():
+            if _kind(value) != _kind(old.defaults[name]):
+                raise WgfarmError(f"{name} takes values like its default, {json.dumps(old.defaults[name])}")
+        changed = {name: retag(value) for name, value in tunables.items() if value != old.defaults[name]}
+        moved = priority != old.priority
         if scope is None:
             return [
                 *[SetDefaults(changed, variant)] * bool(changed),
-                *[SetPriority(variant, priority)] * moved,
+                *[SetPriority(variant, retag(priority))] * moved,
             ]
-        if priority < old_priority:
+        if priority < old.priority:
             raise WgfarmError(
-                "a priority can be lowered only for every device, since a guarded copy can only outrank"
+                "a priority can be lowered only for every device; raise another variant's instead"
             )
-        return [Copy(variant, changed, Guard(scope), priority if moved else None)] if changed or moved else []
+        return (
+            [Copy(variant, changed, Guard(scope), retag(priority) if moved else None)]
+            if changed or moved
+            else []
+        )
+
+
+def _kind(value: object) -> type:
+    return float if type(value) is int else type(value)
