@@ -15,9 +15,8 @@ from wgfarm.recommend import Judge, Options, Prediction
 from wgfarm.recommend.report import report
 from wgfarm_kernels.edits import Edit, apply_edits
 from wgfarm_kernels.errors import WgfarmError
-from wgfarm_kernels.package import Package
+from wgfarm_kernels.package import BUILD, MANIFEST, Package
 
-FOLDER = "build/webgpu"
 PATCH = "tuning.patch"
 REPORT = "report.md"
 
@@ -43,7 +42,7 @@ class Export:
         root = Path(folder)
         try:
             self._check_target(root, overwrite)
-            (root / FOLDER).parent.mkdir(parents=True, exist_ok=True)
+            (root / BUILD).parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(prefix=".wgfarm-", dir=root) as scratch:
                 self._stage(Path(scratch, "new"))
                 _swap_in(Path(scratch, "new"), root, Path(scratch))
@@ -51,13 +50,13 @@ class Export:
             raise WgfarmError(f"cannot write the export to {root}: {error.strerror or error}") from error
 
     def _check_target(self, root: Path, overwrite: bool) -> None:
-        target, source = (root / FOLDER).resolve(), Path(self.source)
-        for origin in (source, source / FOLDER):
-            if (origin / "manifest.json").exists() and origin.resolve().is_relative_to(target):
+        target, source = (root / BUILD).resolve(), Path(self.source)
+        for origin in (source, source / BUILD):
+            if (origin / MANIFEST).exists() and origin.resolve().is_relative_to(target):
                 raise WgfarmError(
                     f"{root} holds the package's source; export elsewhere and apply {PATCH} here"
                 )
-        for part in (FOLDER, PATCH, REPORT):
+        for part in (BUILD, PATCH, REPORT):
             if not overwrite and os.path.lexists(root / part):
                 raise WgfarmError(f"{root / part} exists; choose another folder, or pass --overwrite")
 
@@ -69,7 +68,7 @@ class Export:
 
 def _swap_in(staged: Path, root: Path, attic: Path) -> None:
     with ExitStack() as undo:
-        for part in (FOLDER, PATCH, REPORT):
+        for part in (BUILD, PATCH, REPORT):
             target, old = root / part, attic / Path(part).name
             if os.path.lexists(target):
                 target.rename(old)
@@ -93,13 +92,14 @@ def export_judged(judge: Judge, edits: Sequence[Edit]) -> Export:
     prediction = judge.predict(edits, tuned)
     if not prediction.safe:
         raise WgfarmError("\n  ".join(["these edits are not safe to export:", *_reasons(prediction)]))
-    files = {f"{FOLDER}/{name}": data for name, data in sorted(tuned.files.items())}
+    files = {f"{BUILD}/{name}": data for name, data in sorted(tuned.files.items())}
     files[PATCH] = b"".join(
         line
         for name in sorted(tuned.files)
         for line in _diff(name, package.files.get(name), tuned.files[name])
     )
-    files[REPORT] = report(judge, tuple(edits), prediction).encode()
+    with judge.lock:
+        files[REPORT] = report(judge, tuple(edits), prediction).encode()
     return Export(tuned, files, prediction, package.source)
 
 
@@ -113,8 +113,8 @@ def _reasons(prediction: Prediction, shown: int = 5) -> Iterator[str]:
 
 
 def _diff(name: str, old: bytes | None, new: bytes) -> Iterator[bytes]:
-    """With no `diff --git` line, git takes the paths from the current folder, even inside a larger repository."""
-    path = f"{FOLDER}/{name}".encode()
+    """With no `diff --git` line, git takes paths from the current folder, even in a larger repository."""
+    path = f"{BUILD}/{name}".encode()
     before, after = io.BytesIO(old or b"").readlines(), io.BytesIO(new).readlines()
     origin = b"/dev/null" if old is None else b"a/" + path
     for line in difflib.diff_bytes(difflib.unified_diff, before, after, origin, b"b/" + path):

@@ -4,8 +4,12 @@ import gzip
 import json
 import math
 import re
+from typing import NamedTuple
+
+import numpy as np
 
 from tests.farm.synthetic import ROOMY, Lab, device, dice, flat_case, package_from, package_of, template
+from wgfarm.recommend import Efficiency, Judge, recommend
 from wgfarm_kernels.manifest import parse_manifest
 
 GPUS = {
@@ -61,13 +65,13 @@ GEMM_SPACE = {
 }
 
 
-def gemm_shapes(count, seed):
+def gemm_shapes(count, seed, stretches=(1, 1, 1.5)):
     """Sizes as models have them: from one row to thousands, against weights of hundreds to thousands."""
     roll = dice("shapes", seed)
     widths = [256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096]
     shapes = set()
     while len(shapes) < count:
-        rows = 2 ** (len(shapes) % 13) * roll.choice([1, 1, 1.5])
+        rows = 2 ** (len(shapes) % 13) * roll.choice(stretches)
         shapes.add((int(rows), roll.choice(widths), roll.choice(widths)))
     return sorted(shapes)
 
@@ -220,3 +224,56 @@ def taste_time(gpu, case, variant, tunables):
                 1 if trait == kind else 3
             )
     return (5 + 2**size / 1e4) * math.exp(taste)
+
+
+def pool_threshold(corpus):
+    """GlobalAveragePool, where one of two vendors runs the parallel variant well on smaller planes."""
+    package = published(
+        corpus,
+        "ai.onnx.GlobalAveragePool",
+        tunableSpace={"PLANE_PARALLEL_AMORTIZED_SPATIAL": [192, 384, 768]},
+    )
+
+    def behaviour(gpu, case, variant, tunables):
+        crossover = 200 if gpu.profile.adapter_info["vendor"] == "nvidia" else 700
+        shape = case.inputs["x"].shape
+        starved = shape[0] * shape[1] <= 1024
+        return 10 if variant == "nchw" else 5 if starved or math.prod(shape[2:]) > crossover else 20
+
+    devices = [device(*kind, features=["subgroups", "shader-f16"]) for kind in (GPUS["A100"], GPUS["W7800"])]
+    return package, Lab(package, devices, behaviour).run()
+
+
+def portable_optima(times):
+    """By trying every configuration that runs on all GPUs."""
+    table = np.array([[math.nan if isinstance(t, str) else t for t in row] for row in times.values()])
+    shares = np.nanmin(table, axis=1, keepdims=True) / table
+    figures = {"arithmetic": shares.mean(0), "mean": np.exp(np.log(shares).mean(0)), "worst": shares.min(0)}
+    return {objective: float(np.nanmax(values)) for objective, values in figures.items()}
+
+
+class Trial(NamedTuple):
+    """All but `predicted` are judged on the model's true times, which the recommender does not see."""
+
+    edits: int
+    default: Efficiency
+    predicted: Efficiency
+    tuned: Efficiency
+    unseen_default: Efficiency
+    unseen: Efficiency
+
+
+def gemm_trials(seeds):
+    """Tune on 25 noisy cases, drawn anew for each seed; judge on those and on 52 other shapes."""
+    gpu = device("nvidia", "hopper", limits=ROOMY)
+
+    def true_judge(package):
+        return Judge(package, Lab(package, [gpu], gemm_time).run())
+
+    others = true_judge(gemm_package(gemm_shapes(52, "unseen", stretches=(1.25, 1.75))))
+    for seed in range(seeds):
+        package = gemm_package(gemm_shapes(25, f"tuned {seed}"))
+        advice = recommend(package, Lab(package, [gpu], gemm_time, noise=0.007, seed=seed).run())
+        tuned, unseen = true_judge(package).predict(advice.edits), others.predict(advice.edits)
+        figures = tuned.fleet_before, advice.prediction.fleet_after, tuned.fleet_after
+        yield Trial(len(advice.edits), *figures, unseen.fleet_before, unseen.fleet_after)

@@ -95,22 +95,27 @@ def recommend(package: Package, evidence: Evidence, options: Options | None = No
 
 def advise(judge: Judge) -> Advice:
     """`recommend`, for a caller that has a judge already."""
+    with judge.lock:
+        return _advise(judge)
+
+
+def _advise(judge: Judge) -> Advice:
     table, splits = Table(judge), conditions(judge.catalog)
-    search = Search(judge, table, splits, hopeful=True).run()
+    search = Search(judge, table, splits, hopeful=True)
     missing = list({content_hash(asdict(request)): request for request in search.wanted}.values())
     if judge.objections(search.edits)[1]:
-        search = Search(judge, table, splits, hopeful=False).run()
+        search = Search(judge, table, splits, hopeful=False)
     prediction = judge.predict(search.edits)
     return Advice(
         judge.catalog.package.name,
-        list(steps(judge, search.edits, search.held_out)),
+        list(itemise(judge, search.edits, search.held_out)),
         prediction,
         missing,
         list(notes(judge, prediction, missing)),
     )
 
 
-def steps(judge: Judge, edits: Edits, held_out: Mapping[Edit, float | None]) -> Iterator[Recommendation]:
+def itemise(judge: Judge, edits: Edits, held_out: Mapping[Edit, float | None]) -> Iterator[Recommendation]:
     """Each edit's effect on top of those before it."""
     package = judge.catalog.package
     before, old_text = judge.original, manifest_text(package, ())

@@ -30,7 +30,7 @@ class Setting(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """What is kept of a candidate. `plan` is a hash, or empty if there is none. An `idle` plan has no passes."""
+    """What is kept of a candidate. `plan` is a hash, or empty for none. An `idle` plan has no passes."""
 
     plan: str
     demoted: bool

@@ -62,7 +62,7 @@ class Fleet:
         self.weights: Floats = np.outer(self.device_weights * self._shares(), self.case_weights)
 
     def _shares(self) -> list[float]:
-        """A stock browser shows the `stable` mask, so it has half of its device's say. `baseline` has none."""
+        """A stock browser shows the `stable` mask, so that has half a device's say. `baseline` has none."""
         return [
             0.0 if view.mask == "baseline" else 0.5 if "stable" in view.device.profile.masks else 1.0
             for view in self.views

@@ -1,5 +1,6 @@
 """Judges edits by planning the edited manifest and looking up the plans that it selects."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
@@ -26,10 +27,11 @@ class Judge:
     """Build one for a package and its evidence, then ask it about any number of lists of edits.
 
     A view is planned with the edits whose device guard admits it, so that a change to one vendor's edits
-    costs only that vendor's planning.
+    costs only that vendor's planning. Threads may share `predict`; for the rest they hold `lock`.
     """
 
     def __init__(self, package: Package, evidence: Evidence, options: Options | None = None) -> None:
+        self.lock = threading.RLock()
         self.options = options or Options()
         self.catalog = Catalog(package, evidence, self.options)
         self.fleet, self.cases = self.catalog.fleet, self.catalog.cases
@@ -49,8 +51,11 @@ class Judge:
         self.same_device: Floats = (np.unique(keys)[:, None] == keys).astype(float)
 
     def predict(self, edits: Sequence[Edit], edited: Package | None = None) -> Prediction:
-        """The effect of the edits, in this order. Given `edited`, which they made, that is planned in full."""
-        edits = tuple(edits)
+        """The effect of the edits, in this order. `edited`, the package they made, is planned in full."""
+        with self.lock:
+            return self._predict(tuple(edits), edited)
+
+    def _predict(self, edits: Edits, edited: Package | None) -> Prediction:
         draft_of(self.catalog.package, edits)  # refuses a faulty edit, even one that reaches no device
         if edited is None:
             routing, audits = self.route(edits), self._audits(edits)
@@ -128,8 +133,8 @@ class Judge:
 
     def _check(self, index: int, row: Row) -> Audit:
         audit = Audit(self.catalog, self.fleet.views[index])
-        for column, old, new in differing(self.original.rows[index], row):
-            audit.check(self.cases[column], old, new)
+        for case, old, new in zip(self.cases, self.original.rows[index].readings, row.readings, strict=True):
+            audit.check(case, old, new)
         return audit
 
     def _audits(self, edits: Edits) -> list[Audit]:

@@ -14,10 +14,12 @@ from wgfarm.recommend.shapes import Condition
 from wgfarm.recommend.table import Table
 
 LEAST_GAIN = 0.0025
-_CONDITION_PRICE = 0.002
+CONDITION_PRICE = 0.0005
 # Scores are gains, which are well under 10, plus these.
 _MENDED, _FORBIDDEN = 10.0, -1e6
 _BEAM = 8
+# A condition that fits the measured cases may not fit others, so general rules go first, as the fallback.
+_TRUST = 0.7
 _MOVES = 6
 
 
@@ -65,7 +67,7 @@ class MoveFinder:
         self._scopes = len(judge.fleet.scopes())
 
     def moves(self, routing: Routing, scope: Scope, voters: Flags, ceiling: Floats) -> list[Move]:
-        """The best few, best first. Each is worth an edit, clear of noise and, if it has conditions, held out."""
+        """The best few, best first. Each is worth an edit, clear of noise, and gains on held-out cases."""
         judge, table = self._judge, self._table
         rows = judge.fleet.rows(scope)
         weights = (judge.fleet.weights * voters[:, None])[rows]
@@ -76,7 +78,7 @@ class MoveFinder:
             for level in self._levels(routing, rows, ballot, ceiling[rows], voters[rows])
             for score, setting, conditions in self._drafts(level, ballot, rows)
         ]
-        drafts.sort(key=lambda draft: -round(draft[0], 9))
+        drafts.sort(key=lambda draft: -round(draft[0] * _TRUST ** len(draft[2]), 9))
         found: dict[bytes, Move] = {}
         for _, setting, conditions, level in drafts:
             cells = np.zeros_like(routing.broken)
@@ -84,7 +86,7 @@ class MoveFinder:
             time = np.where(cells & np.isfinite(table.time[setting]), table.time[setting], routing.time)
             mended = 0 if conditions else level.mends[setting].sum()
             rank, worth = whole.merit(time)
-            price = _CONDITION_PRICE * len(conditions)
+            price = CONDITION_PRICE * len(conditions)
             tries = len(table.settings) * self._scopes * max(len(self._conditions), 1) ** len(conditions)
             needed, held_out = sigmas_needed(tries), None
             if not mended:
@@ -93,7 +95,7 @@ class MoveFinder:
                     continue
                 if conditions and (held_out := _held_out(level, conditions)) <= 0:
                     continue
-            score = _MENDED * mended + rank - price
+            score = _MENDED * mended + rank * _TRUST ** len(conditions) - price
             move = Move(setting, scope, conditions, level.level, cells, time, score, held_out, needed)
             found.setdefault(time.tobytes() + table.pending[setting][cells].tobytes(), move)
             if len(found) == _MOVES and not ballot.minimax:
@@ -136,7 +138,7 @@ class MoveFinder:
         masks, conditions = self._masks, self._conditions
         wins = (level.scores > 0).astype(float)
         hopes = np.maximum(level.scores, 0).sum(axis=1) * (wins.sum(axis=1) > 1)
-        single = np.where(wins @ masks.T > 1, level.scores @ masks.T - _CONDITION_PRICE, 0)
+        single = np.where(wins @ masks.T > 1, level.scores @ masks.T - CONDITION_PRICE, 0)
         pairs = {(setting, int(single[setting].argmax())) for setting in _top(single.max(axis=1))}
         pairs |= {(int(single[:, index].argmax()), index) for index in _top(single.max(axis=0))}
         yield from ((single[s, index], s, (conditions[index],)) for s, index in sorted(pairs))
@@ -150,7 +152,7 @@ class MoveFinder:
             for place in _top(double.ravel(), 1):
                 first, second = divmod(place, len(conditions))
                 both = (conditions[firsts[first]], conditions[second])
-                yield double[first, second] - 2 * _CONDITION_PRICE, setting, both
+                yield double[first, second] - 2 * CONDITION_PRICE, setting, both
 
 
 def _top(scores: Floats, count: int = _BEAM) -> list[int]:
@@ -160,7 +162,7 @@ def _top(scores: Floats, count: int = _BEAM) -> list[int]:
 
 
 def _held_out(level: _Level, conditions: Sequence[Condition]) -> float:
-    """Leave each case out in turn, choose the setting and the thresholds again, and sum what the case gains."""
+    """Leave out each case in turn, choose setting and thresholds again, and sum what the case gains."""
     masks = conditions[0].nearby
     for other in conditions[1:]:
         masks = (masks[:, None] & other.nearby).reshape(-1, masks.shape[1])

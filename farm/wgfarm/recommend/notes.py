@@ -40,7 +40,7 @@ def _breakage(judge: Judge, prediction: Prediction) -> Iterator[str]:
     limit = judge.options.slowest_ratio
     slowed = {c.device for c in prediction.changes if c.before_us and (c.after_us or 0) > c.before_us * limit}
     for name in sorted(slowed):
-        yield f"{name}: some cases get slower, because the kernel that ran them fails elsewhere on this device."
+        yield f"{name}: some cases get slower, as the kernel that ran them fails elsewhere on this device."
 
 
 def _reach(judge: Judge, prediction: Prediction) -> Iterator[str]:
@@ -63,4 +63,4 @@ def _shared_answers(judge: Judge, prediction: Prediction) -> Iterator[str]:
     for devices in (group for group in groups.values() if len(group) > 1):
         whose = "Dawn's" if any(map(judge.fleet.leader, devices)) else "one"
         costs = ", ".join(f"{1 - (prediction.after[d.name].mean or 0):.1%} on {d.name}" for d in devices)
-        yield f"Devices that a guard cannot tell apart share {whose} answer. It is short of each one's best by {costs}."
+        yield f"Devices that no guard tells apart share {whose} answer, short of their own best by {costs}."

@@ -53,7 +53,7 @@ class Violation:
 
 @dataclass(frozen=True)
 class Missing:
-    """A candidate of the original package to measure. `device` is a key; an empty `mask` is its own profile."""
+    """A candidate of the original package to measure. `device` is a key; `mask` may be empty."""
 
     device: str
     mask: str

@@ -56,9 +56,12 @@ class Proposals:
             return
         if self._guard == Guard() and self._move.level is not None:
             yield SetPriority(self._name, self._priority(self._move.level))
+        guard = Guard(self._move.scope, tuple(condition.infallible for condition in self._move.conditions))
         if "demoteWhen" in self._variant:
-            yield Undemote(self._name, self._guard)
-        yield from (Demote(name, self._guard) for name in self._displaced)
+            yield Undemote(self._name, guard)
+        for name in self._displaced:
+            if self._draft.variant(name).get("priority", 0) >= self._variant.get("priority", 0):
+                yield Demote(name, guard)
 
     def copies(self) -> Iterator[Edit]:
         level = self._move.level

@@ -1,9 +1,9 @@
-"""The Markdown report of an export. Text from packages and drivers appears only as code, so it stays text."""
+"""The Markdown report of an export."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from wgfarm.recommend.advice import Recommendation, steps
+from wgfarm.markdown import code, fenced, table
+from wgfarm.recommend.advice import Recommendation, itemise
 from wgfarm.recommend.judge import Edits, Judge
 from wgfarm.recommend.notes import notes
 from wgfarm.recommend.prediction import Change, Efficiency, Prediction
@@ -15,10 +15,10 @@ def report(judge: Judge, edits: Edits, prediction: Prediction) -> str:
     package, options = judge.catalog.package, judge.options
     limit = "none" if options.max_slowdown is None else f"{options.max_slowdown:.1%}"
     blocks = [
-        f"# Tuning of {_code(package.name)}",
+        f"# Tuning of {code(package.name)}",
         f"Edits: {len(edits)}. Objective: {options.objective}. Slowdown limit: {limit}. "
         f"Unverified results: {'accepted' if options.allow_unverified else 'not used'}. "
-        f"Source revision: {_code(package.revision)}.",
+        f"Source revision: {code(package.revision)}.",
         "Efficiency is the time of the best correct candidate over the time of the one that the manifest "
         "selects. The figures after the edits are predicted from stored measurements of the plans that the "
         "edited manifest selects.",
@@ -28,35 +28,35 @@ def report(judge: Judge, edits: Edits, prediction: Prediction) -> str:
     ]
     if not edits:
         blocks.append("Nothing to change.")
-    for number, step in enumerate(steps(judge, edits, {}), 1):
+    for number, step in enumerate(itemise(judge, edits, {}), 1):
         blocks += _section(number, step)
     if remarks := list(notes(judge, prediction, ())):
-        blocks += ["## Notes", _fenced("text", "\n".join(remarks))]
+        blocks += ["## Notes", fenced("text", "\n".join(remarks))]
     devices = [
-        (_code(d.name), _code(d.backend), _code(d.driver), _code(f"{d.runtime} {d.runtime_version}"))
+        (code(d.name), code(d.backend), code(d.driver), code(f"{d.runtime} {d.runtime_version}"))
         for d in judge.catalog.evidence.devices
     ]
-    blocks += ["## Devices", _table(("Device", "Backend", "Driver", "Runtime"), devices)]
+    blocks += ["## Devices", table(("Device", "Backend", "Driver", "Runtime"), devices)]
     return "\n\n".join(blocks) + "\n"
 
 
 def _section(number: int, step: Recommendation) -> Iterator[str]:
-    yield f"## {number}. {_code(step.title)}"
+    yield f"## {number}. {code(step.title)}"
     yield (
         f"On top of the edits before it, the objective changes by {step.gain:+.1%} on the devices that it is "
         f"for ({step.sigmas:.0f} standard errors). Selections mended: {len(step.fixes)}; "
         f"faster: {len(step.gains)}; slower: {len(step.losses)}."
     )
-    yield _fenced("diff", step.diff)
+    yield fenced("diff", step.diff)
     changes = [c for group in (step.fixes, step.gains, step.losses) for c in group[:_CASES_SHOWN]]
     if changes:
-        yield _table(("Case", "Device", "Before (µs)", "After (µs)", "Verdict"), map(_change, changes))
+        yield table(("Case", "Device", "Before (µs)", "After (µs)", "Verdict"), map(_change, changes))
 
 
 def _change(change: Change) -> Sequence[str]:
     device = change.device + (f" [{change.mask}]" if change.mask else "")
     times = ("" if time is None else f"{time:,.2f}" for time in (change.before_us, change.after_us))
-    return _code(change.case), _code(device), *times, change.verdict
+    return code(change.case), code(device), *times, change.verdict
 
 
 def _efficiencies(before: Mapping[str, Efficiency], after: Mapping[str, Efficiency]) -> str:
@@ -66,7 +66,7 @@ def _efficiencies(before: Mapping[str, Efficiency], after: Mapping[str, Efficien
     pairs = ((name, before[name], after[name]) for name in sorted(before))
     rows = (
         (
-            _code(name),
+            code(name),
             shares(a.mean, b.mean),
             shares(a.worst, b.worst),
             f"{a.broken} → {b.broken}",
@@ -74,24 +74,4 @@ def _efficiencies(before: Mapping[str, Efficiency], after: Mapping[str, Efficien
         )
         for name, a, b in pairs
     )
-    return _table(("Device", "Geometric mean", "Worst", "Broken cases", "Not measured"), rows)
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
-    return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
-
-
-def _ticks(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
-
-
-def _code(text: str) -> str:
-    # A backslash before a table's bar would undo the bar's escape.
-    text = " ".join(text.replace("\\|", "\\ |").split())
-    ticks, pad = _ticks(text, 1), " " if "`" in text else ""
-    return f"{ticks}{pad}{text}{pad}{ticks}" if text else ""
-
-
-def _fenced(language: str, text: str) -> str:
-    return f"{_ticks(text, 3)}{language}\n{text}\n{_ticks(text, 3)}"
+    return table(("Device", "Geometric mean", "Worst", "Broken cases", "Not measured"), rows)

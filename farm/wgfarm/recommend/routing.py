@@ -14,6 +14,7 @@ from wgfarm.recommend.catalog import Catalog, Entry, Setting, Standing
 from wgfarm.recommend.fleet import Flags, Floats, View
 from wgfarm.recommend.scoring import error_of
 from wgfarm_agents.protocol import Estimate
+from wgfarm_agents.statistics import compare
 from wgfarm_kernels.cases import Case
 from wgfarm_kernels.edits import Edit, SetThreshold, draft_of
 from wgfarm_kernels.edits.draft import copied_from
@@ -44,7 +45,7 @@ class Router:
             package = catalog.package.with_manifest(text) if edits else catalog.package
         self._planner = Planner(package)
         self._priorities = {variant.id: variant.priority for variant in package.manifest.variants}
-        self._sources = {name: copied_from(variant) for name, variant in draft.variants.items()}
+        self._sources = {variant.get("id"): copied_from(variant) for variant in draft.json["variants"]}
         self._setting = cache(self._trace)
         self._picks: dict[Hashable, list[Pick | None]] = {}
 
@@ -131,6 +132,14 @@ class Routing:
         hopeful.time = np.where(self.unknown, earlier.time, self.time)
         hopeful.error = np.where(self.unknown, earlier.error, self.error)
         return hopeful
+
+    def is_beaten(self, other: "Routing", views: Flags) -> bool:
+        """Whether `other` is surely faster on some case of these views."""
+        for view, case in np.argwhere((other.time < self.time) & views[:, None]).tolist():
+            new, old = other.rows[view].readings[case].time, self.rows[view].readings[case].time
+            if new and (old is None or compare(new, old) == "faster"):
+                return True
+        return False
 
     def picks(self, cells: Flags) -> list[Pick]:
         found = (self.rows[view].readings[case].pick for view, case in np.argwhere(cells).tolist())

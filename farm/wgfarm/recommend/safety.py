@@ -15,10 +15,14 @@ def _plan(reading: Reading) -> str | None:
     return reading.pick.entry.plan if reading.pick else None
 
 
+def _differs(old: Reading, new: Reading) -> bool:
+    """Whether the selected plan is another. A case that the device skips has none."""
+    return _plan(old) != _plan(new) and not (_plan(old) and old.standing == "skipped")
+
+
 def differing(before: Row, after: Row) -> Iterator[tuple[int, Reading, Reading]]:
-    """The cases whose selected plan is another. One that the device skips has none."""
     for index, (old, new) in enumerate(zip(before.readings, after.readings, strict=True)):
-        if _plan(old) != _plan(new) and not (_plan(old) and old.standing == "skipped"):
+        if _differs(old, new):
             yield index, old, new
 
 
@@ -46,27 +50,37 @@ class Audit:
     missing: list[Missing] = field(default_factory=list)
 
     def check(self, case: Case, old: Reading, new: Reading) -> None:
-        device, options = self.view.device.key, self.catalog.options
-        if new.pick is None:
+        if not _differs(old, new):
+            # A copy keeps the plan, and would still bring back a kernel that an exclusion took away.
+            if old.pick and new.pick and new.pick.variant != old.pick.variant:
+                self._check_record(case, new.pick)
+        elif new.pick is None:
             self._refuse("no_variant", case, "no variant is left")
         elif not new.pick.entry.plan:
             self._refuse("no_variant", case, f"{new.pick.setting} cannot be planned")
         elif new.standing in ("broken", "skipped"):
             status = self.catalog.outcomes(self.view.device, case)[new.pick.entry.plan].status
             self._refuse("wrong", case, f"{new.pick.setting} has the status {status}")
-        elif failure := self.catalog.failure(device, new.pick.setting):
-            self._refuse("failed_elsewhere", case, f"{new.pick.setting} failed {failure.id} on this device")
         elif new.standing == "unverified":
             self._refuse("unverified", case, f"nothing independent has checked {new.pick.setting}")
-        elif old.time and new.time:
-            ratio = new.time.median / old.time.median
-            # A kernel that is wrong on this device sets no standard of speed.
-            if ratio > options.slowest_ratio and not (
-                old.pick and self.catalog.failure(device, old.pick.setting)
-            ):
-                self._refuse("slower", case, f"{new.pick.setting} takes {ratio - 1:.1%} longer")
-        else:
+        elif self._check_record(case, new.pick):
+            self._check_speed(case, old, new)
+
+    def _check_record(self, case: Case, pick: Pick) -> bool:
+        failure = self.catalog.failure(self.view.device.key, pick.setting)
+        if failure:
+            self._refuse("failed_elsewhere", case, f"{pick.setting} failed {failure.id} on this device")
+        return failure is None
+
+    def _check_speed(self, case: Case, old: Reading, new: Reading) -> None:
+        if not (old.pick and new.pick and old.time and new.time):
             self._ask(case, old, new)
+            return
+        ratio = new.time.median / old.time.median
+        # A kernel that fails on this device sets no standard of speed.
+        too_slow = ratio > self.catalog.options.slowest_ratio
+        if too_slow and not self.catalog.failure(self.view.device.key, old.pick.setting):
+            self._refuse("slower", case, f"{new.pick.setting} takes {ratio - 1:.1%} longer")
 
     def _ask(self, case: Case, old: Reading, new: Reading) -> None:
         if new.pick and new.standing == "unknown":

@@ -19,16 +19,25 @@ from wgfarm_kernels.errors import PackageError
 
 _MOST_THRESHOLDS = 20
 _NEIGHBOURS = 3
-_SHAPE_CALL = re.compile(r"\b(?:numel|dim|inner|outer|rows)\(shapes\.\w+(?:, -?\d+)?\)")
+_SHAPE_CALL = re.compile(r"\b(?:numel|dim|inner|outer|rows)\(shapes\.(\w+)(?:, -?\d+)?\)")
+_FALLIBLE = re.compile(r"^(\w+|dim\(.*\))( (?:>=|<) \d+)$")
 
 
 @dataclass(frozen=True, eq=False)
 class Condition:
-    """A clause and the cases on which it holds. `nearby` is the same for it and for thresholds close to it."""
+    """A clause and the cases on which it holds. `nearby` has a row for it and each threshold close to it."""
 
     text: str
     holds: Flags
     nearby: Flags
+
+    @property
+    def infallible(self) -> str:
+        """The clause for a `demoteWhen`, where an error would reject the variant that a call needs.
+
+        Comparing a missing value is an error. Through `floor` it is false, and numbers compare as before.
+        """
+        return _FALLIBLE.sub(r"floor(\1)\2", self.text)
 
 
 def conditions(catalog: Catalog) -> list[Condition]:
@@ -45,13 +54,14 @@ def conditions(catalog: Catalog) -> list[Condition]:
 
 
 def _features(catalog: Catalog) -> Iterator[str]:
-    """Expressions that depend on neither the device nor a tunable."""
-    yield from _shape_derives(catalog)
+    """Expressions that depend on neither the device nor a tunable. Of two that split alike, the first is used."""
     manifest = catalog.package.manifest
     required = [name for name, port in {**manifest.outputs, **manifest.inputs}.items() if not port.optional]
+    yield from (f"numel(shapes.{name})" for name in required if name in manifest.outputs)
+    yield from _shape_derives(catalog)
     yield from (f"numel(shapes.{name})" for name in required)
     for text in expressions.strings(draft_of(catalog.package).json):
-        yield from _SHAPE_CALL.findall(text)
+        yield from (call[0] for call in _SHAPE_CALL.finditer(text) if call[1] in required)
     for name in required:
         yield from (f"tensorDtypes.{name}", f"dim(shapes.{name}, -1)", f"rows(shapes.{name}, -1)")
 

@@ -11,6 +11,8 @@ from wgfarm.recommend.prediction import Missing
 from wgfarm.recommend.routing import Pick, Reading, read
 from wgfarm.recommend.safety import Audit
 from wgfarm.recommend.scoring import error_of
+from wgfarm_kernels.edits import draft_of
+from wgfarm_kernels.edits.draft import copied_from
 
 
 def _within(setting: Setting, space: Mapping[str, Sequence[object]]) -> bool:
@@ -45,6 +47,9 @@ class Table:
                 setting for view in catalog.fleet.views for setting in catalog.entries(view.profile, case)
             }
             found.update(setting for setting in known - found if _within(setting, space))
+        # A copy from an earlier tuning offers nothing that its source does not, except an unchecked guard.
+        copies = {v.get("id") for v in draft_of(catalog.package).json["variants"] if copied_from(v)}
+        found = {setting for setting in found if setting.variant not in copies}
         return sorted(found, key=lambda setting: (len(setting.values), str(setting)))
 
     def _fill(self, column: int) -> None:
@@ -74,10 +79,9 @@ class Table:
     def _try(self, row: int, column: int, setting: Setting, entry: Entry) -> tuple[Reading, Audit]:
         catalog, view, case = self._judge.catalog, self._judge.fleet.views[row], self._judge.cases[column]
         old = self._judge.original.rows[row].readings[column]
-        new = read(catalog, view, case, Pick(setting.variant, 0, setting, entry))
+        new = read(catalog, view, case, Pick("", 0, setting, entry))
         audit = Audit(catalog, view)
-        if old.pick is None or old.pick.entry.plan != entry.plan:
-            audit.check(case, old, new)
+        audit.check(case, old, new)
         return new, audit
 
     def missing(self, index: int, cells: Flags) -> list[Missing]:

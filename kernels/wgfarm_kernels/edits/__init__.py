@@ -19,8 +19,9 @@ from wgfarm_kernels.edits.kinds import (
     Undemote,
 )
 from wgfarm_kernels.errors import WgfarmError
+from wgfarm_kernels.jsonfile import decode
 from wgfarm_kernels.jsontext import rewrite
-from wgfarm_kernels.package import Package
+from wgfarm_kernels.package import MANIFEST, Package
 
 __all__ = [
     "Copy",
@@ -52,7 +53,7 @@ def edit_from_json(data: Mapping[str, Any]) -> Edit:
 
 
 def _source_text(package: Package) -> str:
-    return package.files["manifest.json"].decode("utf-8-sig")
+    return decode(package.files[MANIFEST], package.path(MANIFEST))
 
 
 def draft_of(package: Package, edits: Iterable[Edit] = ()) -> Draft:
@@ -60,7 +61,6 @@ def draft_of(package: Package, edits: Iterable[Edit] = ()) -> Draft:
     draft = Draft(json.loads(_source_text(package)), package.files)
     for edit in sorted(edits, key=lambda edit: isinstance(edit, Exclude)):
         edit.apply(draft)
-    draft.drop_void_supersessions()
     return draft
 
 

@@ -6,9 +6,11 @@ import re
 from collections.abc import Container, Mapping
 from typing import Any
 
+from wgfarm_kernels.dialect import DialectError, compile_expression
 from wgfarm_kernels.edits import expressions
 from wgfarm_kernels.edits.guard import Devices, Guard
 from wgfarm_kernels.errors import PackageError
+from wgfarm_kernels.families import expand_variants
 
 Json = dict[str, Any]
 Value = int | float | str | bool
@@ -67,9 +69,11 @@ class Draft:
 
     @property
     def variants(self) -> dict[str, Json]:
-        """By id, in file order. A family of variants is not among them."""
-        entries = enumerate(self.json["variants"])
-        return {v.get("id", f"variant_{index}"): v for index, v in entries if "variants" not in v}
+        """By id, in file order. Families are written out, as an edit concerns single members."""
+        entries = self.json["variants"]
+        if any("variants" in entry for entry in entries):
+            entries[:] = [variant for _, variant in expand_variants(entries, "manifest.json")]
+        return {variant.get("id", f"variant_{index}"): variant for index, variant in enumerate(entries)}
 
     def variant(self, name: str) -> Json:
         if name not in self.variants:
@@ -93,7 +97,7 @@ class Draft:
         variants = self.variants
         rank = {name: (v.get("priority", 0), -index) for index, (name, v) in enumerate(variants.items())}
         for name, variant in variants.items():
-            kept = [s for s in variant.get("supersededBy", ()) if s not in rank or rank[s] > rank[name]]
+            kept = [s for s in variant.get("supersededBy", ()) if rank[s] > rank[name]]
             put(variant, "supersededBy", kept)
 
     def template_words(self, variant: Json) -> set[str]:
@@ -114,6 +118,11 @@ class Draft:
         return name
 
     def clauses(self, guard: Guard) -> list[str]:
+        for clause in guard.shapes:
+            try:
+                compile_expression(clause)
+            except DialectError as error:
+                raise refusal("variants", f"the guard {clause!r} is faulty: {error}") from None
         return [*([self.device_test(guard.devices)] if guard.devices else []), *guard.shapes]
 
     def condition(self, guard: Guard) -> str:

@@ -135,6 +135,7 @@ class SetPriority(Edit):
     def apply(self, draft: Draft) -> None:
         _check_finite("priority", self.priority)
         put(draft.variant(self.variant), "priority", self.priority)
+        draft.drop_void_supersessions()
 
 
 @dataclass(frozen=True, eq=False)
@@ -218,6 +219,7 @@ class Copy(Edit):
         made = draft.insert_copy(self.variant, "_".join(words) or "tuned")
         if self.priority is not None:
             put(made, "priority", self.priority)
+            draft.drop_void_supersessions()
         if not self.demotable:
             put(made, "demoteWhen", [])
         retune(draft, made, self.tunables)
