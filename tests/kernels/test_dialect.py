@@ -76,7 +76,8 @@ def test_what_the_runtime_cannot_evaluate_is_an_error(source):
     [
         *["{{ 1e3 }}", "{{ 0x10 }}", "{{ 1_0 }}", "{{ (1,) }}", "{{ () }}", "{{ 1, 2 }}", "{{ a[] }}"],
         *["{{ a[1, 2] }}", r"{{ '\x41' }}", "{{ é }}", "{{ a is eq 1 }}", "{{ a is defined | int }}"],
-        *["{{ a if b if c }}", "{% if a: %}{% endif %}", "{%+ if a %}{% endif %}", "{% raw %}{% endraw %}"],
+        *["{{ a if b if c }}", "{{ f(not=1) }}", "{% if a: %}{% endif %}"],
+        *["{%+ if a %}{% endif %}", "{% raw %}{% endraw %}"],
         *["{% include 'a' %}", "{% import 'a' as b %}", "{% with a = 1 %}{% endwith %}", "{% print 1 %}"],
         *["{% for a in b recursive %}{% endfor %}", "{% filter upper | trim %}{% endfilter %}"],
         *["{% macro m(a, a) %}{% endmacro %}", "{% set a = 1, %}", "{% block a %}{% endblock %}"],

@@ -81,6 +81,14 @@ class _DialectParser(Parser):
             return nodes.Filter(node, f"{name.value}()", *self.parse_call_args(), lineno=name.lineno)
         return nodes.Filter(node, name.value, [], [], None, None, lineno=name.lineno)
 
+    def parse_call_args(
+        self,
+    ) -> tuple[list[nodes.Expr], list[nodes.Keyword], nodes.Expr | None, nodes.Expr | None]:
+        arguments = super().parse_call_args()
+        if any(keyword.key == "not" for keyword in arguments[1]):
+            self.fail("'not' cannot name an argument")
+        return arguments
+
     def parse_subscript(self, node: nodes.Expr) -> nodes.Getattr | nodes.Getitem:
         result = super().parse_subscript(node)
         if isinstance(result, nodes.Getitem) and isinstance(result.arg, nodes.Tuple):
