@@ -6,6 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from wgfarm_kernels.errors import WgfarmError
+
+MOST_VALUES = 1024  # An axis has tables that grow with the square of its length.
+
 Value = int | float | str | bool
 Point = Mapping[str, Value]
 Space = Mapping[str, Sequence[Value]]
@@ -45,6 +49,11 @@ class Grid:
 
     def __init__(self, space: Space) -> None:
         self._axes = {name: distinct(values) for name, values in space.items()}
+        for name, values in self._axes.items():
+            if len(values) > MOST_VALUES:
+                raise WgfarmError(
+                    f"{name} has {len(values):,} values; a search takes at most {MOST_VALUES:,}"
+                )
         self._positions = {
             name: {identity(value): i for i, value in enumerate(values)}
             for name, values in self._axes.items()

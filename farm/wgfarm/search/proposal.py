@@ -55,6 +55,8 @@ def _ladder(name: str, probe: Probe, profile: Profile, texts: Space) -> Sequence
         return [not default]
     if isinstance(default, str):
         return texts.get(name, ())
+    if abs(default) > FARTHEST:
+        return ()
     if isinstance(default, float) or default < 0:
         return [type(default)(default * factor) for factor in (0.5, 2, 1 / REACH, REACH)]
     low, high = default / REACH, max(default, 1) * REACH
