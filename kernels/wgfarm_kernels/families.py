@@ -72,7 +72,7 @@ def _crossed_cases(family: _CrossedFamily) -> list[Values]:
     for name in sorted((left & right) | ((left | right) & axes.keys())):
         raise ValueError(f"{name} is the name of an axis, or a value on both axes")
 
-    named: dict[tuple[str, ...], Values | None] = Field(default_factory=dict)
+    named: dict[tuple[str, ...], Values | None] = {}
     for kind, selectors in (("exclude", family.exclude), ("cases", family.cases)):
         for selector in selectors:
             cell = tuple(selector.get(name) for name in axes)
@@ -94,7 +94,7 @@ def _crossed_cases(family: _CrossedFamily) -> list[Values]:
 
 
 def _axis(name: str, points: list[Values]) -> dict[str, Values]:
-    axis: dict[str, Values] = Field(default_factory=dict)
+    axis: dict[str, Values] = {}
     for point in points:
         values = dict(point)
         key = values.pop("$key", None)

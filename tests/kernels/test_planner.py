@@ -1,0 +1,433 @@
+import json
+import math
+import struct
+from dataclasses import replace
+
+import pytest
+
+from tests.kernels.packages import NEG, case, manifest, package, step, tensor, variant
+from wgfarm_kernels.errors import PackageError
+from wgfarm_kernels.examples import EXAMPLE_PROFILES
+from wgfarm_kernels.plan import Buffer
+from wgfarm_kernels.planner import Planner
+from wgfarm_kernels.profile import DEFAULT_LIMITS, Profile
+
+DEFAULTS, APPLE, NVIDIA = EXAMPLE_PROFILES.values()
+
+
+def candidates(content, profile=DEFAULTS, test=None, **keys):
+    built = package(content, tests=[test or case()], **keys)
+    return Planner(built).candidates(built.cases[0], profile)
+
+
+def selected(*args, **keys):
+    return next((found for found in candidates(*args, **keys) if found.selected), None)
+
+
+def one_pass(manifest_keys=None, **keys):
+    return manifest(variant(passes=[step(**keys)]), **manifest_keys or {})
+
+
+def printing(text, **keys):
+    """What a template of this text renders to in the selected variant."""
+    found = selected(
+        keys.pop("content", None), templates={"neg.wgsl.jinja": text} | keys.pop("more", {}), **keys
+    )
+    return found.plan.passes[0].wgsl if found.plan else found.problem
+
+
+def test_rank_is_priority_then_file_order_and_demotion_never_filters():
+    found = candidates(
+        manifest(
+            variant("first"),
+            variant("second", supersededBy=["first"]),
+            variant("revived", supersededBy=["second", "high"]),
+            variant("high", priority=2.5, demoteWhen=["false", "true"]),
+            variant("broken", priority=9, demoteWhen=["true", "nope"]),
+        )
+    )
+    assert [(c.variant, c.demoted, c.superseded, c.selected) for c in found] == [
+        ("broken", True, False, False),
+        ("high", True, False, False),
+        ("first", False, False, True),
+        ("second", False, True, False),
+        ("revived", False, False, False),
+    ]
+    assert all(c.plan == found[0].plan for c in found)
+
+
+def test_the_first_demoted_variant_wins_when_all_are_demoted():
+    content = manifest(variant("x", demoteWhen=["1 +"]), *(variant(n, demoteWhen=["true"]) for n in "ab"))
+    assert selected(content).variant == "a"
+
+
+@pytest.mark.parametrize(
+    "clause", ["1", '"true"', "nope", "true or nope", "1 +", "numel(shapes.z) > 0", "late"]
+)
+def test_a_when_that_is_not_exactly_true_rejects_only_its_variant(clause):
+    content = manifest(variant("a", when=[clause], derive={"late": True}), variant("b"))
+    assert [c.variant for c in candidates(content)] == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("requires", "met"),
+    [
+        ({"features": ["subgroups"]}, [False, True, True]),
+        ({"limits": {"maxComputeWorkgroupStorageSize": 40000}}, [False, False, True]),
+        ({"limits": {"maxVertexBuffers": 8}}, [True, True, True]),
+        ({"subgroupMinSize": 32}, [False, True, True]),
+        ({"subgroupMatrixConfigs": [{"M": 4}, {"componentType": "f32", "K": 8}]}, [True, True, False]),
+    ],
+)
+def test_requires_holds_on_a_variant_and_on_the_manifest(requires, met):
+    for content in (manifest(requires=requires), manifest(variant(requires=requires))):
+        assert [bool(candidates(content, profile)) for profile in EXAMPLE_PROFILES.values()] == met
+
+
+def test_too_many_storage_bindings_reject_a_variant():
+    content = one_pass(bindings=["y", *({"arg": "x", "name": f"x{n}"} for n in range(8))])
+    assert (len(candidates(content)), len(candidates(content, APPLE))) == (0, 1)
+
+
+def test_a_variant_is_swept_only_over_what_it_reads_with_its_defaults_once():
+    content = manifest(
+        variant("plain"),
+        variant("tiled", tunables={"TILE": {"default": 3}}, derive={"tile": "tunables.TILE"}),
+        variant("routed", when=["small"]),
+        tunables={"WORKGROUP_SIZE": {"default": 64}, "BELOW": {"default": 10}, "IDLE": {"default": 1}},
+        derive={"small": "numel(shapes.x) < tunables.BELOW"},
+    )
+    space = {"WORKGROUP_SIZE": [32, 64.0, 32], "TILE": [4], "BELOW": [10, 500], "IDLE": [1, 2]}
+    assert [(c.variant, *c.tunables.values(), c.selected) for c in candidates(content, space=space)] == [
+        ("plain", 64, True),
+        ("plain", 32, False),
+        ("tiled", 64, 3, False),
+        ("tiled", 32, 4, False),
+        ("tiled", 64, 4, False),
+        ("routed", 32, 500, False),
+        ("routed", 64, 500, False),
+    ]
+
+
+def test_a_pinned_tunable_stays_pinned_and_a_case_space_extends_the_files():
+    pinned = case(tunables={"WORKGROUP_SIZE": 25}, tunableSpace={"B": [1, 2]})
+    content = manifest(variant(derive={"b": "tunables.B"}))
+    found = candidates(content, test=pinned, space={"WORKGROUP_SIZE": [32, 64]})
+    assert [c.tunables for c in found] == [{}, {"B": 1}, {"B": 2}]
+    assert {c.plan.passes[0].workgroups for c in found} == {(4, 1, 1)}
+
+
+def test_variant_tunables_are_invisible_to_guards_and_manifest_derives_but_swept_ones_are_not():
+    own = variant(when=["tunables.WORKGROUP_SIZE != 16"], tunables={"WORKGROUP_SIZE": {"default": 16}})
+    content = manifest(own, derive={"early": "tunables.WORKGROUP_SIZE"})
+    templates = {"neg.wgsl.jinja": "{{ early }} {{ tunables.WORKGROUP_SIZE }}"}
+    found = candidates(content, templates=templates, space={"WORKGROUP_SIZE": [16, 8]})
+    assert [c.plan.passes[0].wgsl for c in found] == ["64 16", "8 8"]
+
+
+def test_one_candidate_is_the_same_as_in_the_list():
+    built = package(manifest(variant(when=["tunables.WORKGROUP_SIZE > 8"])), space={"WORKGROUP_SIZE": [32]})
+    planner, small = Planner(built), built.cases[0]
+    listed = planner.candidates(small, DEFAULTS)
+    assert [planner.candidate(small, DEFAULTS, "plain", {**c.tunables, "IDLE": 1}) for c in listed] == listed
+    assert planner.select(small, DEFAULTS) == listed[0]
+    assert planner.candidate(small, DEFAULTS, "plain", {"WORKGROUP_SIZE": 8}) is None
+
+
+def test_a_manifest_derive_that_nothing_reads_still_fails_the_call():
+    with pytest.raises(PackageError, match=r"manifest.json: derive.idle `numel\(shapes.z\)`.*test/small"):
+        candidates(manifest(derive={"idle": "numel(shapes.z)"}))
+    content = manifest(derive={"idle": "fill(0, tunables.WORKGROUP_SIZE - 64)"})
+    default, swept = candidates(content, space={"WORKGROUP_SIZE": [32]})
+    assert default.plan and swept.plan is None and "derive.idle" in swept.problem
+
+
+def test_derives_are_ordered_and_inner_ones_overwrite_without_recomputing():
+    inner = variant(
+        derive={"a": "a * 10"}, passes=[step(derive={"c": ["a", {"t": "T", "b": "derive.b"}, 2.0]})]
+    )
+    content = manifest(inner, derive={"a": "4 / 2", "b": "a + 1"})
+    assert printing("{{ a }} {{ c }}", content=content) == '20 [20, {"t": "f32", "b": 3}, 2]'
+
+
+def test_a_long_chain_of_derives_needs_no_deep_stack():
+    chain = {"d0": 0} | {f"d{n}": f"d{n - 1} + 1" for n in range(1, 2000)}
+    assert printing("{{ d1999 }}", content=manifest(derive=chain)) == "1999"
+
+
+def test_ports_take_their_storage_and_role():
+    inputs = {
+        "x": {"dtype": "T"},
+        "bytes": {"dtype": "uint8", "layout": "packed"},
+        "index": {"dtype": "I", "storage": "int32", "narrowing": "checked"},
+        "cache": {"dtype": "int8"},
+        "absent": {"dtype": "T", "optional": True},
+    }
+    content = manifest(
+        inputs=inputs,
+        outputs={"y": {"dtype": "T"}, "cache": {"dtype": "int8", "optional": True}},
+        typeConstraints={"T": ["float16"], "I": ["int64"]},
+    )
+    test = case(shape=[3], dtype="float16")
+    test["inputs"] |= {"bytes": tensor(9, dtype="uint8"), "index": tensor(0, dtype="int32")}
+    test["inputs"] |= {"cache": tensor(5, dtype="int8")}
+    text = "{{ [dtypes.I, logicalDtypes.I, tensorDtypes.index, tensorDtypes.cache, present.absent] | join(' ') }}"
+    plan = selected(content, APPLE, test, templates={"neg.wgsl.jinja": text}).plan
+    assert plan.passes[0].wgsl == "i32 int64 int32 int8 false"
+    assert [(b.name, b.role, b.size) for b in plan.buffers] == [
+        ("x", "input", 8),
+        ("bytes", "input", 12),
+        ("index", "input", 4),
+        ("cache", "inout", 20),
+        ("y", "output", 8),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"inputs": {}}, "the input x is required"),
+        ({"outputs": {"y": tensor(1), "Y": tensor(1)}}, "Y is not an output"),
+        ({"outputs": {"y": tensor(100, dtype="float16")}}, "both are T"),
+        ({"dtype": "int32"}, "the manifest allows float32, float16"),
+        ({"attrs": {"mode": 0.1, "other": 1}}, "no attribute other"),
+        ({"attrs": {}}, "attribute mode is required"),
+        ({"attrs": {"mode": 0.2}}, "not one of"),
+        ({"args": {}}, "arg k is required"),
+        ({"args": {"k": -1}}, "wants u32"),
+        ({"args": {"k": True}}, "wants u32"),
+    ],
+)
+def test_a_call_that_the_runtime_refuses_is_an_error(keys, cause):
+    content = manifest(
+        args={"k": {"kind": "u32"}},
+        attributes={"mode": {}},
+        attributeConstraints={"mode": {"required": True, "values": [0.1]}},
+    )
+    sound = {"attrs": {"mode": 0.10000000149}, "args": {"k": 1.0}}
+    assert selected(content, test=case(**sound)).plan
+    with pytest.raises(PackageError, match=f"test.json: .*small.*{cause}"):
+        candidates(content, test=case(**sound | keys))
+
+
+def test_declarations_and_uniform_bytes_are_the_runtimes():
+    fields = [
+        {"name": "k", "type": "u32", "default": 9},
+        {"name": "_pad0", "type": "i32", "value": "-3"},
+        {"name": "huge", "type": "f32", "value": "pow(10, 39)"},
+        {"name": "zero", "type": "f32", "value": "-0"},
+        {"name": "spare", "type": "u32", "internal": True},
+    ]
+    bindings = ["wide", {"arg": "x", "name": "head", "length": "$two"}, "y", {"name": "p", "struct": fields}]
+    keys = {
+        "args": {"k": {"kind": "u32"}},
+        "derive": {"two": 2, "vector": '"vec4<" ~ dtypes.T ~ ">"'},
+        "bindings": {"wide": {"arg": "x", "elementType": "$vector"}},
+    }
+    templates = {"neg.wgsl.jinja": "{{ env.wgsl.resourceDeclarations }}"}
+    (only,) = selected(
+        one_pass(keys, bindings=bindings), test=case(args={"k": 7}), templates=templates
+    ).plan.passes
+    assert only.wgsl.splitlines() == [
+        "struct Params { k: u32, _pad0: i32, huge: f32, zero: f32, spare: u32,"
+        " _pad1: u32, _pad2: u32, _pad3: u32 };",
+        "@group(0) @binding(0) var<storage, read> wide: array<vec4<f32>>;",
+        "@group(0) @binding(1) var<storage, read> head: array<f32, 2u>;",
+        "@group(0) @binding(2) var<storage, read_write> y: array<f32>;",
+        "@group(0) @binding(3) var<uniform> p: Params;",
+    ]
+    assert [b.buffer for b in only.bindings] == ["x", "x", "y", ""]
+    assert only.bindings[3].uniform == struct.pack("<Iiff16x", 7, -3, math.inf, -0.0)
+
+
+def uniform(kind, name="p", **keys):
+    return {"name": name, "struct": [{"name": "n", "type": kind} | keys]}
+
+
+@pytest.mark.parametrize(
+    ("keys", "problem"),
+    [
+        ({"dispatch": {"x": "3 / 2"}}, "dispatch.x `3 / 2`: 1.5 is not a whole"),
+        ({"dispatch": {"x": "true"}}, "not a whole"),
+        ({"bindings": ["y", uniform("u32", value="-1")]}, "-1 does not fit a u32"),
+        ({"bindings": ["y", uniform("i32", value="0.5")]}, "does not fit"),
+        ({"bindings": ["y", uniform("f32", value="0 / 0")]}, "not a finite number"),
+        ({"bindings": ["y", uniform("u32", value="true")]}, "not a finite number"),
+        ({"bindings": ["y", uniform("u32")]}, "has no value"),
+        ({"bindings": [uniform("u32", value=1), uniform("f32", "q", value=1)]}, "structName"),
+        ({"bindings": [{"arg": "y", "length": 26, "elementType": "vec4<f32>"}]}, "needs 416 bytes"),
+        ({"bindings": [{"arg": "y", "elementType": "$nope"}]}, "$nope"),
+        ({"bindings": ["x", {"arg": "x", "name": "again", "buffer": "storage"}]}, "share a buffer"),
+        ({"bindings": ["y", "z"]}, "the call has no z"),
+        ({"profile": {"label": "nope"}}, "unknown name"),
+        ({"shader": "gone.wgsl.jinja"}, "gone.wgsl.jinja: the template is missing"),
+    ],
+)
+def test_a_selected_variant_that_cannot_be_planned_stays_selected(keys, problem):
+    inputs = {"x": {"dtype": "T"}, "z": {"dtype": "T", "optional": True}}
+    found = selected(manifest(variant("bad", passes=[step(**keys)]), variant("good"), inputs=inputs))
+    assert (found.variant, found.plan, found.over_limit) == ("bad", None, False)
+    assert problem in found.problem
+
+
+def test_short_dispatches_fold_and_a_zero_axis_skips_the_pass_and_its_intermediates():
+    passes = [
+        step(bindings=["idle", uniform("u32", value="-1")], dispatch={"x": 5, "z": 0}),
+        step(bindings=["x", "sum"], dispatch={"threads": "70000 * 8", "workgroupSize": 8}, submitAfter=True),
+        step(dispatch={"workgroups": 3}),
+    ]
+    scratch = [
+        {"id": "idle", "dtype": "float32", "shape": "[1]"},
+        {"id": "sum", "dtype": "float16", "shape": ["ranks.x", 3], "zeroInit": True},
+    ]
+    plan = selected(manifest(variant(passes=passes, intermediates=scratch)), APPLE).plan
+    assert [(p.workgroups, p.submit_after) for p in plan.passes] == [
+        ((65535, 2, 1), True),
+        ((3, 1, 1), False),
+    ]
+    assert plan.buffers[2:] == (Buffer("#0", "scratch", 8, zero_init=True),)
+
+
+def test_empty_outputs_run_nothing_but_are_still_rendered():
+    content, empty = one_pass(dispatch={"x": "1 / 0"}), case(shape=[2, 0])
+    assert selected(content, test=empty).plan.passes == ()
+    assert "stop" in printing("{{ raise_exception('stop') }}", content=content, test=empty)
+
+
+def test_a_view_alias_of_one_buffer_skips_the_pass():
+    alias = {"viewAlias": [{"input": "x", "output": "y"}]}
+    same = step(bindings=[{"name": "x", "arg": "y", "buffer": "read-only-storage"}, "y"], **alias)
+    assert len(selected(manifest(variant(passes=[same, step(**alias)]))).plan.passes) == 1
+
+
+def repeated(count, index, *passes):
+    return {"repeat": {"count": count, "index": index}, "passes": list(passes)}
+
+
+def test_repeat_groups_nest_and_give_each_iteration_its_uniforms():
+    inner = step(bindings=["y", uniform("u32", value="repeat.i * 100 + repeat.index * 10 + repeat.i_count")])
+    passes = selected(
+        manifest(variant(passes=[repeated(3, "i", repeated("repeat.i", "j", inner))]))
+    ).plan.passes
+    assert [p.bindings[1].uniform[0] for p in passes] == [103, 203, 213]
+    assert passes[0].wgsl is passes[2].wgsl
+
+
+@pytest.mark.parametrize(
+    ("passes", "problem"),
+    [
+        ([repeated(0, "i", step())], "no pass at all"),
+        ([repeated(65536, "i", step())], "from 0 to 65535"),
+        ([repeated(65535, "i", repeated(65535, "j", step()))], "more than 131072 passes"),
+        ([step(id="a"), step(id="a")], "same id"),
+    ],
+)
+def test_the_number_of_passes_is_bounded(passes, problem):
+    assert problem in selected(manifest(variant(passes=passes))).problem
+
+
+def test_a_package_cannot_hold_the_planner_or_fill_memory(monkeypatch):
+    doubling = {"d0": "[1]"} | {f"d{n}": [f"d{n - 1}"] * 2 for n in range(1, 60)}
+    with pytest.raises(PackageError, match=r"derive\.d1\d "):
+        candidates(manifest(derive=doubling))
+    wide = {f"T{n}": list(range(10)) for n in range(400)}
+    with pytest.raises(PackageError, match="more than 20,000 candidates"):
+        candidates(
+            manifest(variant(derive={"all": "tunables"}, tunables={n: {"default": 0} for n in wide})),
+            space=wide,
+        )
+    monkeypatch.setattr("wgfarm_kernels.planning.clock.SECONDS", 0.05)
+    idle = repeated(65535, "i", repeated(65535, "j", repeated(0, "k", step())))
+    with pytest.raises(PackageError, match="planning it takes more than"):
+        candidates(manifest(variant(passes=[idle])))
+
+
+@pytest.mark.parametrize(
+    ("keys", "limit"),
+    [
+        ({"passes": [step(dispatch={"x": 1, "y": 65536})]}, "maxComputeWorkgroupsPerDimension of 65536"),
+        ({"tunables": {"WORKGROUP_SIZE": {"default": 512}}}, "maxComputeWorkgroupSizeX of 512"),
+        (
+            {
+                "intermediates": [{"id": "s", "dtype": "int8", "shape": 50 << 20}],
+                "passes": [step(bindings=["s"])],
+            },
+            f"maxStorageBufferBindingSize of {200 << 20}",
+        ),
+    ],
+)
+def test_a_plan_beyond_the_device_is_over_limit(keys, limit):
+    found = selected(manifest(variant(**keys)))
+    assert (found.plan, found.over_limit) == (None, True)
+    assert limit in found.problem
+
+
+def test_a_shader_that_needs_a_missing_feature_has_no_plan():
+    unguarded = selected(None, templates={"neg.wgsl.jinja": "subgroupAdd(1)"})
+    assert (unguarded.plan, unguarded.over_limit) == (None, False)
+    assert selected(None, test=case(dtype="float16")).over_limit
+
+
+def test_skipped_cases_say_why():
+    big = {"name": "big", "inputs": {"x": tensor(50 << 20)}, "outputs": {"y": tensor(50 << 20)}}
+    built = package(
+        tests=[case(), case("half", dtype="float16"), case("r", requires={"features": ["subgroups"]}), big]
+    )
+    planner = Planner(built)
+    assert [planner.skip_reason(each, DEFAULTS) for each in built.cases] == [
+        None,
+        "needs the feature shader-f16",
+        "needs the feature subgroups",
+        f"x takes {200 << 20} bytes, and the device's maxStorageBufferBindingSize is {128 << 20}",
+    ]
+    assert not any(planner.skip_reason(each, APPLE) for each in built.cases)
+
+
+def test_includes_are_text_with_shared_variables():
+    more = {
+        "lib/a.wgsl.jinja": '{% set n = 2 %}a{% include "./b.wgsl" %}\r\n',
+        "lib/b.wgsl": "\ufeffb",
+    }
+    text = "top\r\n  {% include \"lib/a.wgsl.jinja\" %}\r\n{{ n }} {% include 'lib/b.wgsl' %}."
+    assert printing(text, more=more) == "top\nab\n2 b."
+
+
+@pytest.mark.parametrize(
+    ("path", "problem"),
+    [
+        ("../x.wgsl", "outside the package"),
+        ("/etc/passwd", "not a .wgsl"),
+        ("neg.wgsl.jinja", "circle"),
+        ("t0.wgsl", "longer than"),
+    ],
+)
+def test_an_include_cannot_escape_loop_or_explode(path, problem):
+    bomb = {f"t{n}.wgsl": f'{{% include "t{n + 1}.wgsl" %}}' * 9 for n in range(20)} | {"t20.wgsl": "x"}
+    assert problem in printing(f'{{% include "{path}" %}}', more=bomb)
+
+
+def test_profiles_share_a_class_only_if_nothing_in_the_package_tells_them_apart():
+    content = manifest(variant("a", when=['device.adapterInfo.vendor == "apple"']), variant("b"))
+    of = Planner(
+        package(content, templates={"neg.wgsl.jinja": NEG + "// {{ env.device.limits.maxBindGroups }}"})
+    )
+    info = DEFAULTS.adapter_info
+
+    def differs(**changes):
+        return of.profile_class(replace(DEFAULTS, **changes)) != of.profile_class(Profile())
+
+    assert not differs(features=frozenset({"timestamp-query"}), adapter_info=info | {"architecture": "x"})
+    assert not differs(limits={**DEFAULT_LIMITS, "maxStorageBuffersPerShaderStage": 31})
+    assert differs(adapter_info=info | {"vendor": "apple"})
+    assert differs(features=frozenset({"shader-f16"}))
+    for limit in ("maxBindGroups", "maxBufferSize", "maxStorageBuffersPerShaderStage"):
+        assert differs(limits={**DEFAULT_LIMITS, limit: 1})
+
+
+def test_an_edited_manifest_shares_the_plans_that_it_leaves_alone():
+    before = package(manifest(variant("a")))
+    after = before.with_manifest(json.dumps(manifest(variant("a"), variant("copy", priority=1))).encode())
+    old, new = (Planner(each).select(each.cases[0], DEFAULTS) for each in (before, after))
+    assert (old.variant, new.variant) == ("a", "copy")
+    assert new.plan is old.plan
+    assert after.warnings == [] and after.revision != before.revision
