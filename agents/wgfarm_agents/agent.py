@@ -107,7 +107,8 @@ class Agent:
                 entrants = self._verify(job, space, pipelines)
                 if job.batch.timed and entrants:
                     self._time(job, space, entrants)
-            except DeviceLostError as error:
+            except (DeviceLostError, GpuError) as error:
+                # A device that refuses our own work is as good as lost.
                 self._watchdog.give_up(Fault(Verdict("crash", str(error)), frozenset({None})))
             finally:
                 job.released = time.time()

@@ -5,14 +5,15 @@ import random
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 
+from wgfarm_agents.load import Load
 from wgfarm_agents.protocol import Method, Timing
 from wgfarm_agents.runtimes import Dispatch
 from wgfarm_agents.sampling import Samples, race
 from wgfarm_agents.sentinel import Sentinel
-from wgfarm_agents.statistics import estimate
+from wgfarm_agents.statistics import estimate, spread
 from wgfarm_agents.stopwatch import MOST_SHOTS, Shot, Stopwatch
 from wgfarm_agents.workspace import Call, Workspace
 from wgfarm_kernels.plan import Plan
@@ -69,21 +70,23 @@ class Measurement:
         temper = self._sentinel.temper
         with self._space.gpu.chore():
             self._sentinel.warm_up()
+        load = Load() if self._space.gpu.software else None
         first = self._calibrate()
         deadline = time.monotonic() + temper.budget_s
         samples = race(first, favourites, self._draw, lambda: time.monotonic() < deadline)
+        slowdown = load.slowdown() if load else 1.0
         if not self._sentinel_samples:
             raise UselessClockError
         # Plans were measured in different rounds, so what the sentinel moved between rounds is doubt.
-        readings = estimate(self._readings * 5)
-        drift = max(temper.drift, math.sqrt(readings.high / readings.low) - 1.005)
+        drift = max(temper.drift, spread(self._readings))
         sentinel = estimate(self._sentinel_samples, drift)
-        return {
-            key: Timing(
-                tuple(values), estimate(values, drift), entrants[key].calls, self._stopwatch.clock, sentinel
-            )
-            for key, values in samples.items()
-        }
+        timings = {}
+        for key, values in samples.items():
+            call = estimate(values, drift)
+            if slowdown > 1:
+                call = replace(call, low=min(call.low, min(values) / slowdown))
+            timings[key] = Timing(tuple(values), call, entrants[key].calls, self._stopwatch.clock, sentinel)
+        return timings
 
     def _calibrate(self) -> Samples:
         """Finds how many calls make a sample long enough, and returns each plan's first samples."""

@@ -35,6 +35,7 @@ _OVER_LIMIT = re.compile(
     r"exceeds? the maximum allowed|larger than the maximum allowed|per-dimension limit"
     r"|exceeds the maximum per-stage limit|Too many bindings"
 )
+_LOST = re.compile(r"^\s*(\[Device.*\] is lost|Parent device is lost)", re.MULTILINE)
 _ENABLE = re.compile(r"\benable\s+([\w\s,]+);")
 
 
@@ -120,8 +121,8 @@ class Backend:
     def check(self) -> None:
         """Raises the first error of this thread's calls since its last check."""
         kind, message = self._local.__dict__.pop("error", ("", ""))
-        if self._lost:
-            raise DeviceLostError(self._lost)
+        if self._lost or _LOST.search(message):
+            raise DeviceLostError(self._lost or "The device was lost")
         if kind:
             over = kind == "OutOfMemory" or _OVER_LIMIT.search(message)
             raise (OverLimitError if over else GpuError)(message.strip())

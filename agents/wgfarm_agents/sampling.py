@@ -11,7 +11,7 @@ Draw = Callable[[Sequence[str], int], Mapping[str, Sequence[float]]]
 FINALISTS = 3
 # A plan whose best first sample is so many times the leader's gets no more.
 _HOPELESS = 1.5
-_MOST_IN_HEATS = 9
+_MORE_HEATS = 3
 _FINAL_ROUND = 5
 _MOST_IN_FINAL = 20
 # The ratio of an interval's ends at which more samples are of no use.
@@ -45,27 +45,27 @@ def _heats(samples: Samples, draw: Draw, in_budget: Callable[[], bool]) -> None:
     best = min(median(values) for values in samples.values())
     running = [plan for plan in samples if min(samples[plan]) < best * _HOPELESS]
     _extend(samples, draw(running, 1))
-    while in_budget():
+    for _ in range(_MORE_HEATS):
         times = {plan: estimate(samples[plan]) for plan in running}
         best = min(time.high for time in times.values())
         running = [plan for plan in running if times[plan].low <= best]
-        vague = [plan for plan in running if _wants_more(samples[plan], _MOST_IN_HEATS, _TIGHT_IN_HEATS)]
-        if len(running) <= FINALISTS or not vague:
+        vague = [plan for plan in running if not _is_tight(samples[plan], _TIGHT_IN_HEATS)]
+        if len(running) <= FINALISTS or not vague or not in_budget():
             return
         _extend(samples, draw(vague, 2))
 
 
 def _final(samples: Samples, plans: list[str], draw: Draw, in_budget: Callable[[], bool]) -> None:
     _extend(samples, draw(plans, _FINAL_ROUND))
-    while in_budget() and any(_wants_more(samples[plan], _MOST_IN_FINAL, _TIGHT_IN_FINAL) for plan in plans):
-        if max(len(samples[plan]) for plan in plans) >= _MOST_IN_FINAL:
+    for _ in range(_MOST_IN_FINAL // _FINAL_ROUND - 1):
+        if not in_budget() or all(_is_tight(samples[plan], _TIGHT_IN_FINAL) for plan in plans):
             return
         _extend(samples, draw(plans, _FINAL_ROUND))
 
 
-def _wants_more(values: list[float], most: int, tight: float) -> bool:
+def _is_tight(values: list[float], ratio: float) -> bool:
     time = estimate(values)
-    return len(values) < most and time.high > time.low * tight
+    return time.high <= time.low * ratio
 
 
 def _ranked(samples: Samples) -> list[str]:

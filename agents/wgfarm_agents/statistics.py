@@ -28,6 +28,12 @@ def median(samples: Sequence[float]) -> float:
     return (ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
 
 
+def spread(values: Sequence[float]) -> float:
+    """The share by which the quartiles lie from their middle. Under four values, the ends do."""
+    ordered = sorted(values)
+    return math.sqrt(ordered[-1 - len(ordered) // 4] / ordered[len(ordered) // 4]) - 1
+
+
 def estimate(samples: Sequence[float], drift: float = 0.0) -> Estimate:
     """The median with a distribution-free 95% interval.
 
@@ -36,10 +42,9 @@ def estimate(samples: Sequence[float], drift: float = 0.0) -> Estimate:
     ordered = sorted(samples)
     middle = median(ordered)
     rank = _rank(len(ordered))
-    floor = math.log1p(_FEW_SAMPLES_FLOOR.get(len(ordered), _FLOOR))
+    floor = 1 + _FEW_SAMPLES_FLOOR.get(len(ordered), _FLOOR)
     below, above = (
-        math.exp(math.hypot(max(floor, abs(math.log(bound / middle))), math.log1p(drift)))
-        for bound in (ordered[rank], ordered[-1 - rank])
+        max(floor, ratio) * (1 + drift) for ratio in (middle / ordered[rank], ordered[-1 - rank] / middle)
     )
     return Estimate(middle, middle / below, middle * above)
 

@@ -11,6 +11,8 @@ import psutil
 from wgfarm_agents.protocol import Verdict
 from wgfarm_agents.runtimes import DeviceLostError
 
+_now = time.monotonic
+
 
 @dataclass(frozen=True)
 class Fault:
@@ -26,9 +28,9 @@ class _Activity:
     what: str
     limit_s: float
     compiling: bool
+    began: float
+    since: float
     thread: int = field(default_factory=threading.get_native_id)
-    since: float = field(default_factory=time.monotonic)
-    began: float = field(default_factory=time.monotonic)
     cpu_before: float = field(default_factory=time.thread_time)
     company: set[Hashable] = field(default_factory=set)
 
@@ -42,7 +44,7 @@ class Watchdog:
     @contextmanager
     def watch(self, subject: Hashable, what: str, limit_s: float, compiling: bool = False) -> Iterator[None]:
         """`what` completes "… did not end". A `subject` of None is nobody's fault."""
-        activity = _Activity(subject, what, limit_s, compiling)
+        activity = _Activity(subject, what, limit_s, compiling, _now(), _now())
         with self._lock:
             if self.fault:
                 raise DeviceLostError(self.fault.verdict.message)
@@ -61,7 +63,7 @@ class Watchdog:
                 # Later compilations may have been waiting for this one, inside the driver.
                 for other in self._running:
                     if compiling and other.compiling and other.began >= activity.began:
-                        other.since = time.monotonic()
+                        other.since = _now()
 
     def give_up(self, fault: Fault) -> None:
         with self._lock:
@@ -69,7 +71,7 @@ class Watchdog:
 
     def look(self) -> Fault | None:
         """Gives up once all that has been running for long is overdue: any one may hold up the others."""
-        now = time.monotonic()
+        now = _now()
         with self._lock:
             long = [each for each in self._running if now - each.since > each.limit_s / 2]
             overdue = all(now - each.since > each.limit_s for each in long)

@@ -13,7 +13,7 @@ DOUBLE = "y[i] = 2.0 * x[i];"
 NEVER_ENDS = "var v = 1u; while (v != 0u) { v = (v * v + n) | 1u; y[i] = f32(v); }"
 
 
-def step(body, head="", count=COUNT, size=64, scratch=False):
+def step(body, head="", count=COUNT, size=64, scratch=False, parameter=""):
     """A pass over `x`, `y` and `t`, if `scratch`, in which each `i` below `n` runs `body`."""
     wgsl = f"""{head}
         @group(0) @binding(0) var<storage, read> x: array<f32>;
@@ -21,7 +21,7 @@ def step(body, head="", count=COUNT, size=64, scratch=False):
         @group(0) @binding(2) var<uniform> sizes: vec4<u32>;
         {"@group(0) @binding(3) var<storage, read_write> t: array<f32>;" if scratch else ""}
         @compute @workgroup_size({size})
-        fn main(@builtin(global_invocation_id) id: vec3<u32>) {{
+        fn main(@builtin(global_invocation_id) id: vec3<u32>, {parameter}) {{
           let i = id.x;
           let n = sizes.x;
           if (i < n) {{ {body} }}
