@@ -11,7 +11,7 @@ from wgfarm_kernels.references.call import Array, Call, NoReference, Output, Ten
 from wgfarm_kernels.references.op_traits import has_absolute_error, is_coarse
 
 # Raise it whenever this module or the comparison accepts anything else: stored verdicts are filed under it.
-VERSION = 1
+VERSION = 2
 
 _SINGLE = 2.0**-24
 _HALF = 2.0**-11
@@ -42,47 +42,50 @@ def expectation(call: Call, dtype: str, output: Output, declared: Declared | Non
     """A declared tolerance gains only float32's rounding noise. Without one, all honest arithmetic passes."""
     values = stored_values(output.values, dtype)
     atol, rtol = declared or (0.0, 0.0)
-    parts = [(1.0, output.slack)]
+    slack: Array | float = 0.0
     if is_float(dtype):
         limits = np.finfo(dtype)
-        step = float(limits.eps)
-        noise = 4 * _SINGLE * math.sqrt(output.terms)
         if declared and output.terms:
-            rtol += step + noise
+            relative, slack = _noise(call, output, _typical_size(values))
             atol += float(limits.smallest_subnormal)
-            # An author who tests cancellation with a tight bound means it.
-            most = 4 * _typical_size(values) if call.strict else math.inf
-            parts += [
-                (4 * _SINGLE, np.minimum(output.spread, most)),
-                (noise, np.minimum(output.sum_norm, most)),
-            ]
+            rtol += float(limits.eps) + relative
         elif not declared:
             # WGSL lets a GPU flush subnormals to zero, and round a conversion either way.
             atol = float(limits.smallest_normal)
             if output.terms:
-                few, sums, coherent = _honest_errors(call, output.terms, values.size)
-                atol += few * max(_typical_size(values), float(has_absolute_error(call)))
-                rtol = few + coherent
-                parts += [(few, output.spread), (sums, output.sum_norm)]
-            elif any(tensor.dtype != dtype for tensor in call.inputs.values()) and "Cast" in call.name:
-                rtol = step
-    even, slack = _combine(parts, output.values.shape)
-    return Expected(DTYPES[dtype].storage, values.size, values, atol + even, rtol, slack)
+                rtol, slack = _honest_error(call, output, _typical_size(values))
+            elif "Cast" in call.name:
+                rtol = float(limits.eps)
+    even, uneven = _split(slack + output.slack, output.values.shape)
+    return Expected(DTYPES[dtype].storage, values.size, values, atol + even, rtol, uneven)
 
 
-def _honest_errors(call: Call, terms: int, count: int) -> tuple[float, float, float]:
-    """Relative errors: of a few operations and built-ins; of a sum, to its terms' norm and to its value."""
+def _noise(call: Call, output: Output, typical: float) -> tuple[float, Array | float]:
+    """What float32 arithmetic adds, relative to the result and absolutely."""
+    relative = 4 * _SINGLE * math.sqrt(output.terms)
+    # An author who tests cancellation with a tight bound means it.
+    most = 4 * typical if call.strict else math.inf
+    spread, norm = np.minimum(output.spread, most), np.minimum(output.sum_norm, most)
+    return relative, 4 * _SINGLE * spread + relative * norm
+
+
+def _honest_error(call: Call, output: Output, typical: float) -> tuple[float, Array | float]:
+    """What built-in functions, any order of a sum and float16 arithmetic add, relative and absolutely."""
     few = 2.0**-10 if is_coarse(call) else 2.0**-16
-    sums = coherent = 32 * _SINGLE * math.sqrt(terms)
+    relative = 32 * _SINGLE * math.sqrt(output.terms)
+    absolute = relative * output.sum_norm
     if call.half:
         few += 2.0**-6 if is_coarse(call) else 3 * _HALF
         # A float16 accumulator leaves no room for a wide margin. Its error is a random walk whose steps
-        # grow with the partial sums; these are the bounds that one case in 10,000 passes by chance.
+        # grow with the partial sums; about one case in 10,000 goes beyond these bounds by chance.
+        count, step = output.values.size, _TYPICAL * _HALF
         rarity = math.log(1e4 * max(count, 1))
-        walk = _TYPICAL * _HALF
-        sums += walk * math.sqrt(min(terms - 1, 4096)) * rarity / math.pi
-        coherent += walk * math.sqrt(min(terms - 1, 1024) / 3 * 2 * rarity)
-    return few, sums, coherent
+        relative += step * math.sqrt(min(output.terms - 1, 1024) / 3 * 2 * rarity)
+        walk = step * math.sqrt(min(output.terms - 1, 4096)) * rarity / math.pi * output.sum_norm
+        # A kernel that loses more than this is of no use, however it sums.
+        absolute = absolute + np.minimum(walk, typical / 8 if count >= 64 else math.inf)
+    floor = max(typical, float(has_absolute_error(call)))
+    return few + relative, absolute + few * (output.spread + floor)
 
 
 def _typical_size(values: Array) -> float:
@@ -92,9 +95,9 @@ def _typical_size(values: Array) -> float:
     return float(sample[(sample.size - 1) * 9 // 10]) if sample.size else 0.0
 
 
-def _combine(parts: list[tuple[float, Array | float]], shape: tuple[int, ...]) -> tuple[float, Array | None]:
-    """The weighted sum, as one number if it is nearly even, which saves an array the size of the output."""
-    total = np.asarray(sum(np.float32(weight) * np.asarray(part, np.float32) for weight, part in parts))
+def _split(slack: Array | float, shape: tuple[int, ...]) -> tuple[float, Array | None]:
+    """One number if the slack is nearly even, which saves an array the size of the output."""
+    total = np.asarray(slack, np.float32)
     if not np.isfinite(total).all():
         total = np.where(np.isfinite(total), total, np.float32(0))
     most = float(total.max(initial=0))

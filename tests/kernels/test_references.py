@@ -63,8 +63,9 @@ def test_skip_layer_normalization_agrees_with_onnxruntime(skip_shape):
         "gamma": normal([24]),
         "bias": normal([24]),
     }
-    work = workload("com.microsoft.SkipLayerNormalization", inputs, {"output": tensor((3, 5, 24))})
-    assert_agrees_with_onnx(work, "output")
+    outputs = {port: tensor((3, 5, 24)) for port in ("output", "input_skip_bias_sum")}
+    for port in outputs:
+        assert_agrees_with_onnx(workload("com.microsoft.SkipLayerNormalization", inputs, outputs), port)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""QLinearConv with exact sums. onnxruntime lacks some of its modes, and saturates on some processors."""
+"""QLinearConv with exact sums. Those of onnxruntime can saturate on some processors."""
 
 import math
 

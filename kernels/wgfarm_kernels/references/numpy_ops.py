@@ -1,4 +1,4 @@
-"""References for ops that ONNX's engines lack, or compute in a way that is not fit to judge a kernel."""
+"""References for ops that ONNX's engines lack, or whose rounding is worth stating exactly."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -101,7 +101,7 @@ def gemm_fast_gelu(call: Call, x: Array, w: Array, bias: Array | None) -> list[O
 def skip_layer_normalization(
     call: Call, x: Array, skip: Array, gamma: Array, beta: Array | None, bias: Array | None
 ) -> list[Output]:
-    """The variance is taken about the mean, and the two statistics are returned; onnxruntime does neither."""
+    """The variance is taken about the mean, which loses nothing to cancellation."""
     precision, hidden = _precision(call), x.shape[-1]
     rows, skips = x.reshape(-1, hidden), skip.reshape(-1, hidden)
     if len(rows) % len(skips) or (skip.size < x.size and math.prod(skip.shape[:-2]) > 1):

@@ -64,7 +64,7 @@ def compute(call: Call, inputs: Arrays) -> dict[str, Output]:
         return worker_pool.ask(call, inputs)
     try:
         outputs = _plugin(call, inputs) if call.op_id in plugins() else NUMPY_OPS[call.op_id](call, inputs)
-    except (NoReference, MemoryError):
+    except NoReference:
         raise
     except Exception as error:
         raise NoReference(f"the reference for {call.op_id} failed: {error!r}") from None
