@@ -15,13 +15,13 @@ from wgfarm.search.grid import Floats, Grid, Row, Rows
 MOST_ROWS = 192  # Bounds the time of a fit, which grows with the cube of the rows.
 
 # Priors, on scores whose variance is 1.
-NOISE_VARIANCE = 0.01
+NOISE_VARIANCE = 0.04
 SLOPE_SPREAD = 0.25
 TOTAL_WEIGHT = 2.4
 TREND_SHARE = 0.5
 TREND_VARIANCE = 0.4
 
-BOLDNESS = 0.7  # Below 1, because a search ends after a few batches and must refine its best by then.
+BOLDNESS = 0.85  # Below 1, because a search ends after a few batches and must refine its best by then.
 
 
 @dataclass(frozen=True)
