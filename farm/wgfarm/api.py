@@ -11,18 +11,17 @@ from wgfarm.analysis import candidates, contents, progress, standings, tables
 from wgfarm.analysis.compare import compare_jobs
 from wgfarm.analysis.names import find_names, find_package
 from wgfarm.analysis.progress import Job
-from wgfarm.analysis.reproduce import Reproduction, method_options, reproduce
+from wgfarm.analysis.reproduce import Reproduction, reproduce
 from wgfarm.analysis.rows import Rows
 from wgfarm.analysis.versus import capability_rows, versus_rows
 from wgfarm.jobs import control, request
 from wgfarm.jobs.estimate import estimate
 from wgfarm.recommend import Missing, Options
 from wgfarm.store.database import Store
-from wgfarm.store.evidence import timing_method
 from wgfarm.store.jobs import StoredJob
 from wgfarm.store.merge import merge_file
 from wgfarm.store.packages import load_package
-from wgfarm.tuning import Study, verified_gains
+from wgfarm.tuning import Study, follow_up, verified_gains
 from wgfarm_kernels.errors import WgfarmError
 from wgfarm_kernels.package import Package
 
@@ -177,11 +176,7 @@ class Farm:
 
     def measure(self, study: Study, missing: Sequence[Missing], *, detach: bool = False) -> Job:
         """Runs the candidates that a study lacks, by the method of the times that it has."""
-        with self._store.read() as db:
-            method = method_options(timing_method(db, study.package))
-        software = {device.key for device in study.evidence.devices if device.software}
-        options = method | {"software": any(lack.device in software for lack in missing)}
-        return self.run(study.package, requests=study.requests(missing), detach=detach, **options)
+        return self.run(study.package, detach=detach, **follow_up([(study, missing)]))
 
     def recommend(self, package: Source, **options: Any) -> "DataFrame":
         """A row for each recommended edit, in the order in which they apply."""

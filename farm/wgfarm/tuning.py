@@ -4,8 +4,9 @@ import glob
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from sqlalchemy import Connection
 
@@ -14,9 +15,9 @@ from wgfarm.analysis.rows import Rows
 from wgfarm.analysis.tables import Filter, result_rows
 from wgfarm.evidence import Evidence
 from wgfarm.export import Export, build_export
-from wgfarm.jobs.spec import JobSpec, Request
+from wgfarm.jobs.spec import JobSpec, Request, method_options
 from wgfarm.recommend import Advice, Missing, Options, recommend
-from wgfarm.store.evidence import load_evidence
+from wgfarm.store.evidence import load_evidence, timing_method
 from wgfarm_agents.protocol import Estimate
 from wgfarm_agents.statistics import compare
 from wgfarm_kernels.edits import Edit
@@ -31,6 +32,7 @@ class Study:
     package: Package
     evidence: Evidence
     options: Options
+    method: str
 
     @classmethod
     def load(
@@ -41,7 +43,7 @@ class Study:
         if not any(evidence.outcomes.values()):
             where = f" on a device that matches {' or '.join(devices)}" if devices else ""
             raise WgfarmError(f"the store has no results for {package.name}{where}; `wgfarm run` it first")
-        return cls(package, evidence, options)
+        return cls(package, evidence, options, timing_method(db, package))
 
     def advise(self) -> Advice:
         return recommend(self.package, self.evidence, self.options)
@@ -62,10 +64,6 @@ class Study:
     def export(self, picks: Sequence[str | Edit] | None = None) -> Export:
         return build_export(self.package, self.evidence, self.pick(picks), self.options)
 
-    def requests(self, missing: Iterable[Missing]) -> list[Request]:
-        revision = self.package.revision
-        return [Request(revision, m.device, m.case, m.mask, m.variant, dict(m.tunables)) for m in missing]
-
     def verification(self, export: Export, **options: object) -> JobSpec:
         """The job that measures what both manifests select, afresh and side by side, on the studied devices."""
         devices = self.evidence.devices
@@ -76,6 +74,21 @@ class Study:
         return JobSpec.of(
             revisions=[export.package.revision], baseline=self.package.revision, fresh=True, **own | options
         )
+
+
+def follow_up(lacking: Sequence[tuple[Study, Sequence[Missing]]]) -> dict[str, Any]:
+    """The options of the run that measures what studies lack, by the method of the times that they have."""
+    methods = {study.method for study, missing in lacking if missing}
+    if len(methods) > 1:
+        raise WgfarmError("these packages were timed by different methods; name one at a time")
+    software = {device.key for study, _ in lacking for device in study.evidence.devices if device.software}
+    requests = [
+        Request(study.package.revision, m.device, m.case, m.mask, m.variant, dict(m.tunables))
+        for study, missing in lacking
+        for m in missing
+    ]
+    wanted = {"requests": requests, "software": any(request.device in software for request in requests)}
+    return wanted | method_options(methods.pop() if methods else "")
 
 
 def verified_gains(db: Connection, job: int, export: Export) -> Rows:

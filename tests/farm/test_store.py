@@ -115,6 +115,13 @@ def test_a_host_that_runs_alone_measures_what_it_lacks_and_merging_twice_changes
     assert replay.run(store, grown, ReplayPost(mac)).measured == 0
 
 
+def test_a_host_with_other_references_is_told_before_it_measures(store, tmp_path, monkeypatch):
+    handoff.emit(store, *request.prepare(store, [planted.package()], print), tmp_path / "work")
+    monkeypatch.setattr("wgfarm_kernels.references.registry.version", lambda op: "another")
+    with pytest.raises(WgfarmError, match=r"Install the same versions: .*onnxruntime=="):
+        handoff.take_in(store, tmp_path / "work")
+
+
 def test_a_job_merged_half_done_is_completed_by_the_next_merge(store, farm, tmp_path):
     with closing(Store(tmp_path / "alone.db")) as alone:
         replay.run(store, planted.package(), ReplayPost())

@@ -147,6 +147,7 @@ def _cases() -> Select[*tuple[Any, ...]]:
             devices.c.software,
             *units.c["selected", "selected_status"],
             *_TIME,
+            measurements.c.clock,
             *units.c[
                 "best", "best_tunables", "best_us", "efficiency", "broken", "failures", "candidates", "space"
             ],

@@ -32,21 +32,27 @@ def connect(address: str | None, software: bool, say: Callable[[str], None]) -> 
 
 @contextmanager
 def _private(software: bool, say: Callable[[str], None]) -> Iterator["RayFleet"]:
+    with ThreadPoolExecutor(1) as thread:
+        seats = thread.submit(find_seats, software, say)
+        with private_ray():
+            from wgfarm.cluster.fleet import RayFleet
+
+            yield RayFleet(software, say, own_seats=seats.result())
+
+
+@contextmanager
+def private_ray() -> Iterator[None]:
+    """A Ray on loopback with a token of its own. On leaving, all of this process's children are ended."""
     home = settings.scratch_folder()
     try:
         settings.write_token(home)
         settings.apply(settings.private_environment(home, loopback=True))
-        with ThreadPoolExecutor(1) as thread:
-            seats = thread.submit(find_seats, software, say)
-            import ray
+        import ray
 
-            from wgfarm.cluster.fleet import RayFleet
-
-            # With no CPUs to offer, Ray starts no idle workers. Agents ask for none.
-            ray.init("local", num_cpus=0, num_gpus=0, include_dashboard=False, _temp_dir=str(home), **_CLIENT)
-        yield RayFleet(software, say, own_seats=seats.result())
+        # With no CPUs to offer, Ray starts no idle workers. Agents ask for none.
+        ray.init("local", num_cpus=0, num_gpus=0, include_dashboard=False, _temp_dir=str(home), **_CLIENT)
+        yield
     finally:
-        # Nothing in a private Ray is worth the seconds of an orderly shutdown.
         started = psutil.Process().children(recursive=True)
         _disconnect()
         kill_all(started)

@@ -1,6 +1,7 @@
 """A job's packages, and the cases and candidates that it takes from them."""
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,6 +22,9 @@ Space = Mapping[str, Sequence[Value]]
 Wish = tuple[str, Tunables, str]
 """A variant, its tunables, and the mask under which to plan it (empty for the device's own profile)."""
 
+# With `explore`, a space of up to so many points is exhausted; in a larger one, so many are chosen.
+EVALUATIONS = 256
+
 _PRESET_ORDER = {"quick": 0, "smoke": 1, "model": 2, "edge": 4, "stress": 5}
 
 
@@ -31,6 +35,7 @@ class Subject:
         self.package = package
         self.planner = Planner(package)
         self.cases = {c.id: c for c in package.cases if spec.wants_case(c.kind, c.name, c.preset)}
+        self._explore = spec.explore
         self._workloads: dict[str, Workload] = {}
 
     def workload(self, case: Case) -> Workload:
@@ -42,12 +47,16 @@ class Subject:
         """A test is swept over the spaces of the job's benches too, so that all that is timed is also tested."""
         own: Space = self.package.space(case)
         if case.kind == "bench":
-            return [own]
+            return [{} if self._explore and self._points(own) > EVALUATIONS else own]
         return [own, *({k: v for k, v in s.items() if k not in case.tunables} for s in self._bench_spaces)]
+
+    def _points(self, space: Space) -> int:
+        read = map(self.planner.tunables_read, self.planner.variants)
+        return sum(math.prod(len(space[name]) for name in names if name in space) for names in read)
 
     @cached_property
     def _bench_spaces(self) -> list[Space]:
-        spaces = (self.package.space(c) for c in self.cases.values() if c.kind == "bench" and c.tunable_space)
+        spaces = (self.spaces(c)[0] for c in self.cases.values() if c.kind == "bench" and c.tunable_space)
         return list({json.dumps(dict(space), sort_keys=True): space for space in spaces}.values())
 
 

@@ -76,9 +76,13 @@ def survey(store: Store, address: str, software: bool) -> None:
             save_seat(db, post.host, post.seat)
 
 
-def main(path: str, task: str, *rest: str) -> int:
-    # Planning holds the interpreter; threads that make data must not wait 5 ms for it after each NumPy call.
+def share_interpreter() -> None:
+    """Planning holds the interpreter; threads that make data must not wait 5 ms for it after each NumPy call."""
     sys.setswitchinterval(0.0002)
+
+
+def main(path: str, task: str, *rest: str) -> int:
+    share_interpreter()
     try:
         store = Store(Path(path))
         if task == "survey":

@@ -10,12 +10,11 @@ from sqlalchemy import Connection, select
 
 from wgfarm.analysis.tables import Filter, result_rows
 from wgfarm.evidence import Tunables
-from wgfarm.jobs.agenda import Agenda
+from wgfarm.jobs.agenda import EVALUATIONS, Agenda
 from wgfarm.jobs.sheet import Sheet
+from wgfarm.search import Exploration, propose
 from wgfarm.store.schema import units
 
-# The most candidates that the search adds to a case on a device.
-EVALUATIONS = 256
 # How many other cases' and devices' tables it starts from.
 NEIGHBOURS = 8
 
@@ -42,8 +41,6 @@ class Explorer:
         measure: Callable[[Iterable[str]], Awaitable[None]],
         cpu: Callable[[], AbstractAsyncContextManager[None]],
     ) -> None:
-        from wgfarm.search import Exploration, propose
-
         subject, case, profile = sheet.item.subject, sheet.item.case, sheet.device.profile
         shown, here = self._shown[subject.package.name], (sheet.device.name, case.name, sheet.elements)
         async with cpu():

@@ -41,7 +41,8 @@ def prepare(
             say(str(warning))
     packages = list(by_name.values())
     spec = JobSpec.of(**options | {"revisions": [package.revision for package in packages]})
-    _check(packages, spec)
+    if spec.requests != ():
+        _check(packages, spec)
     return packages, spec
 
 
@@ -50,12 +51,12 @@ def _awaited(
 ) -> tuple[list[Package], dict[str, Any]]:
     """The requests of the default recommendations, with the options under which they can be met."""
     from wgfarm.recommend import Options
-    from wgfarm.tuning import Study
+    from wgfarm.tuning import Study, follow_up
 
     with store.read() as db:
         studies = [Study.load(db, package, Options(), devices) for package in find_packages(db, sources)]
-    asked = [request for study in studies for request in study.requests(study.advise().missing)]
-    return [study.package for study in studies], {"requests": asked}
+    lacking = [(study, study.advise().missing) for study in studies]
+    return [study.package for study, missing in lacking if missing], follow_up(lacking)
 
 
 def _check(packages: Sequence[Package], spec: JobSpec) -> None:

@@ -5,11 +5,11 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager, nullcontext
+from typing import TYPE_CHECKING
 
 import psutil
 
 from wgfarm.jobs.agenda import Agenda, Item
-from wgfarm.jobs.exploring import Explorer
 from wgfarm.jobs.lane import Lane
 from wgfarm.jobs.posts import Fleet, HostLeft, Post, PostLost
 from wgfarm.jobs.recovery import Supervisor
@@ -24,6 +24,9 @@ from wgfarm.store.units import count_pending, open_units, reopen_units
 from wgfarm_agents.protocol import Report
 from wgfarm_kernels.errors import PackageError, WgfarmError
 
+if TYPE_CHECKING:
+    from wgfarm.jobs.exploring import Explorer
+
 TICK_S = 0.2
 
 
@@ -33,7 +36,11 @@ class Runner:
         self._spec = JobSpec.of(**job.spec)
         with store.read() as db:
             self._agenda = Agenda.load(db, self._spec)
-            self._explorer = Explorer(db, self._agenda) if self._spec.explore else None
+            self._explorer: Explorer | None = None
+            if self._spec.explore:
+                from wgfarm.jobs import exploring  # It loads SciPy.
+
+                self._explorer = exploring.Explorer(db, self._agenda)
         self._lanes: dict[str, Lane] = {}
         self._passed_over: list[str] = []
         self._memory = psutil.virtual_memory().total // 8
@@ -101,7 +108,7 @@ class Runner:
         lane.add(Supervisor(post))
         lane.task = lane.task or asyncio.create_task(self._work(lane))
 
-    def _start_last_round(self, explorer: Explorer) -> None:
+    def _start_last_round(self, explorer: "Explorer") -> None:
         """Every device measures every case's winners, so that the recommender has a whole table."""
         self._explorer = None
         with self._store.write() as db:

@@ -29,7 +29,7 @@ class Sheet:
     def __init__(self, db: Connection, agenda: Agenda, item: Item, device: Device, job: str = "") -> None:
         self.item, self.device, self.spec = item, device, agenda.spec
         self.plans: dict[str, Plan] = {}
-        self.space_size = 0
+        self.space_size = 0.0
         self.elements = float(sum(t.count for t in (*item.case.inputs.values(), *item.case.outputs.values())))
         self.by_hand = {
             name: values for name, values in self.spec.values.items() if name not in item.case.tunables
@@ -62,7 +62,8 @@ class Sheet:
         self._sweep(declared, extra=False)
         if self.by_hand and not self.spec.explore:
             self._sweep([{**space, **self.by_hand} for space in declared], extra=True)
-        self._wish([*extra_candidates(db, self.item.unit), *agenda.wishes(self.item, self._profiles)])
+        earlier, self.space_size = extra_candidates(db, self.item.unit)
+        self._wish([*earlier, *agenda.wishes(self.item, self._profiles)])
 
     def _sweep_selections(self, original: Planner) -> None:
         """The original's selection is filed as if under a mask, and gets no row where it is the same plan."""
@@ -73,15 +74,19 @@ class Sheet:
                 self._favourites.append(chosen.plan.hash)
 
     def _sweep(self, spaces: list[Space], extra: bool) -> None:
+        planner, case, seen = self.item.subject.planner, self.item.case, set()
         for mask, profile in self._profiles.items():
-            if not (mask and self.item.subject.planner.skip_reason(self.item.case, profile)):
+            if (kind := planner.profile_class(profile)) not in seen and not planner.skip_reason(
+                case, profile
+            ):
+                seen.add(kind)
                 for space in spaces:
-                    for candidate in self.item.subject.planner.candidates(self.item.case, profile, space):
+                    for candidate in planner.candidates(case, profile, space):
                         self.add(candidate, mask, extra)
 
     def _wish(self, wishes: Iterable[Wish]) -> None:
         planner, case = self.item.subject.planner, self.item.case
-        for variant, tunables, mask in sorted(wishes, key=lambda wish: wish[2]):
+        for variant, tunables, mask in sorted(wishes, key=lambda wish: wish[2] != ""):
             free = {name: value for name, value in tunables.items() if name not in case.tunables}
             profile = self._profiles[mask]
             if not planner.skip_reason(case, profile) and (

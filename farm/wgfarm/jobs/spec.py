@@ -72,6 +72,12 @@ class JobSpec(BaseModel):
         return case_matches(kind, name, self.cases)
 
 
+def method_options(key: str) -> dict[str, Any]:
+    """The options of a run whose times have this method key."""
+    cache, _, calls = (key or Method().key).partition("/")
+    return {"cache": cache, "calls": int(calls) if calls.isdigit() else 0}
+
+
 def case_matches(kind: str, name: str, globs: Iterable[str]) -> bool:
     """A case goes by its name, or by `kind/name`. No globs match all."""
     hits = [text == glob or fnmatchcase(text, glob) for glob in globs for text in (name, f"{kind}/{name}")]

@@ -23,7 +23,7 @@ class Unit(NamedTuple):
 
 _SAME_UNIT = [units.c[name] == bindparam(f"u_{name}") for name in Unit._fields]
 _EXTRAS = (
-    select(results.c.variant, results.c.tunables, results.c.mask)
+    select(results.c.variant, results.c.tunables, results.c.mask, units.c.space)
     .join_from(units, results)
     .where(*_SAME_UNIT, units.c.current, results.c.extra)
 )
@@ -73,9 +73,10 @@ def finish_unit(
     db.execute(insert(results), [{"unit": unit_id, "position": i, **row} for i, row in enumerate(rows)])
 
 
-def extra_candidates(db: Connection, unit: Unit) -> list[tuple[str, Tunables, str]]:
-    """Variant, tunables and mask of what earlier jobs tried on this unit outside the declared space."""
-    return [(variant, json.loads(values), mask) for variant, values, mask in db.execute(_EXTRAS, _keys(unit))]
+def extra_candidates(db: Connection, unit: Unit) -> tuple[list[tuple[str, Tunables, str]], float]:
+    """What earlier jobs tried here outside the declared space, and the size of the space that they searched."""
+    rows = db.execute(_EXTRAS, _keys(unit)).all()
+    return [(row.variant, json.loads(row.tunables), row.mask) for row in rows], rows[0].space if rows else 0
 
 
 def mark_run(db: Connection, revision: str, job: str, method: str) -> None:
@@ -91,4 +92,4 @@ def count_pending(db: Connection, job: str) -> dict[str, int]:
         .where(units.c.job == job, units.c.finished.is_(None))
         .group_by(devices.c.name)
     )
-    return dict(db.execute(query).tuples().all())
+    return dict(db.execute(query).all())

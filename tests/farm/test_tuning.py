@@ -1,0 +1,62 @@
+"""From stored results to advice: evidence across jobs, follow-up runs, and exploring."""
+
+import math
+import re
+
+from tests.farm import planted, replay
+from tests.farm.replay import ReplayPost
+from wgfarm_kernels.planner import Planner
+
+TWO_SIZES = [planted.case("quick", 20_000, preset="quick"), planted.case("stress", 40_000, preset="stress")]
+
+
+def best_at(size):
+    def rule(plan):
+        used = int(re.search(r"workgroup_size\((\d+)", plan.passes[0].wgsl)[1])
+        return 10 * (1 + abs(math.log2(used / size)))
+
+    return rule
+
+
+def test_an_edit_waits_for_the_cases_that_it_would_change_and_missing_measures_them(store, farm):
+    replay.run(store, planted.package(benches=TWO_SIZES), ReplayPost(), presets="quick", cache="cold")
+    advice = farm.study("Neg").advise()
+    assert {missing.case for missing in advice.missing} == {"bench/stress"}
+
+    post = ReplayPost()
+    replay.run(store, "Neg", post, missing=True)
+    assert [batch.method.cache for batch in post.batches] == ["cold"]
+    advice = farm.study("Neg").advise()
+    assert (advice.missing, [efficiency.mean for efficiency in advice.after.values()]) == ([], [1])
+
+
+def test_times_from_another_state_are_not_evidence_beside_a_revisions_own(store, farm):
+    package = planted.package()
+    replay.run(store, package, ReplayPost())
+    only_fast = planted.package(variants=[planted.variant("fast")])
+    replay.run(store, only_fast, ReplayPost(rule=lambda plan: 500.0, sentinel=250.0), fresh=True)
+    outcomes = farm.study(package).evidence.outcomes[replay.device().key, "bench/large"]
+    assert sorted(round(outcome.time.median, -1) for outcome in outcomes.values()) == [10, 100]
+
+
+def test_exploring_finds_values_nobody_listed_and_measures_each_winner_everywhere(store, farm):
+    package = planted.package(variants=[planted.variant("fast")])
+    posts = [ReplayPost(replay.device(v, v), rule=best_at(size)) for v, size in (("amd", 16), ("intel", 256))]
+    assert replay.run(store, package, *posts, explore=True).state == "done"
+    winners = list(farm.cases(cases="large")["best_tunables"])
+    assert [winner["WORKGROUP_SIZE"] for winner in winners] == [16, 256]
+    for _, rows in farm.results().groupby(["device", "case"]):
+        assert {16, 256} <= {values.get("WORKGROUP_SIZE") for values in rows["tunables"]}
+
+    tuned = Planner(farm.study("Neg").export().package)
+    for post, size in zip(posts, (16, 256), strict=True):
+        plan = tuned.select(package.benches.cases[0], post.seat.device.profile).plan
+        assert f"workgroup_size({size})" in plan.passes[0].wgsl
+
+
+def test_the_api_gives_data_frames_even_of_an_empty_store(store, farm):
+    assert farm.results().empty
+    assert "efficiency" in farm.efficiency()
+    replay.run(store, planted.package(), ReplayPost())
+    assert farm.recommend("Neg")["gain"].item() > 8
+    assert list(farm.results(cases="large", samples=True)["samples"].map(len)) == [9, 9]
