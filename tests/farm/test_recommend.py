@@ -227,6 +227,14 @@ def test_a_pinned_case_gives_no_edit_and_is_protected():
     assert {violation.rule for violation in prediction.violations} == {"slower"}
 
 
+def test_a_failure_on_a_pinned_case_is_counted_and_gives_no_edit():
+    def behaviour(gpu, case, name, tunables):
+        return 10 if name == "second" else "wrong" if case.tunables else 5
+
+    advice = advice_for(two_variants(extra_cases=[flat_case(9, tunables={"WG": 3})]), [NVIDIA], behaviour)
+    assert (advice.edits, advice.after[NVIDIA.name].broken) == ([], 1)
+
+
 def test_a_wrong_variant_is_kept_off_its_architecture_first_even_if_it_was_fast():
     hopper = device("nvidia", "hopper")
 

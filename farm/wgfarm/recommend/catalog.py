@@ -143,10 +143,10 @@ class Catalog:
                 failed = {plan for plan, outcome in outcomes.items() if outcome.status in FAILURES}
                 if failed:
                     found.append((view, case, failed))
-        return found
+        return sorted(found, key=lambda failing: bool(failing[1].tunables))
 
     def _find_failure(self, device_key: str, setting: Setting) -> Case | None:
-        """A case on which the setting failed on the device, under any of its masks."""
+        """A case on which the setting failed on the device, under any mask; one with no pins if any."""
         for view, case, failed in self._failing(device_key):
             entry = self.entry(view.profile, case, setting)
             if entry and entry.plan in failed:

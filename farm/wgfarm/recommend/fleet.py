@@ -47,16 +47,11 @@ class Fleet:
             key for (key, _), outcomes in evidence.outcomes.items() if any(o.time for o in outcomes.values())
         }
         self._timed = [device for device in evidence.devices if device.key in timed]
-        self.case_weights = np.array(
-            [
-                options.preset_weights.get(case.preset or "", 1.0)
-                * (case.kind == "bench" and not case.tunables)
-                for case in cases
-            ],
-            dtype=float,
-        )
+        self.unpinned = np.array([not case.tunables for case in cases], dtype=bool)
+        presets = [options.preset_weights.get(c.preset or "", 1.0) * (c.kind == "bench") for c in cases]
+        self.case_weights: Floats = np.array(presets, dtype=float) * self.unpinned
         self.own = np.array([not view.mask for view in self.views], dtype=bool)
-        self.software = np.array([view.device.software for view in self.views], dtype=bool)
+        self.software: Flags = np.array([view.device.software for view in self.views], dtype=bool)
         self.followers = np.array([bool(self.leader(view.device)) for view in self.views], dtype=bool)
         self.device_weights = np.array([options.device_weight(view.device.name) for view in self.views])
         self.weights: Floats = np.outer(self.device_weights * self._shares(), self.case_weights)
@@ -82,8 +77,8 @@ class Fleet:
         """The views whose results may drive an edit in this scope. Software speaks only for software."""
         if scope is None:
             alone = self.options.portable and all(device.software for device in self._timed)
-            return ~self.software | alone
-        return self.rows(scope) & (self.software == scope.software)
+            return np.logical_or(~self.software, alone)
+        return np.logical_and(self.rows(scope), self.software == scope.software)
 
     def hardware_vendors(self) -> list[Devices]:
         vendors = {Devices.of(device.profile).vendor for device in self._timed if not device.software}

@@ -108,13 +108,13 @@ class MoveFinder:
         table = self._table
         time, usable, broken = table.time[:, rows], table.usable[:, rows], table.broken[:, rows]
         barred = self._barred[:, rows] | (time > ceiling) | (broken & ~routing.broken[rows])
-        mends = routing.broken[rows] & ~broken & voters[:, None]
+        mends = routing.broken[rows] & ~broken & voters[:, None] & self._judge.fleet.unpinned
         gains = ballot.cell_gains(time)
         levels = routing.level[rows]
         selected = np.array(
             [
                 [r.pick.variant if r.pick else "" for r in routing.rows[i].readings]
-                for i in np.flatnonzero(rows)
+                for i in np.flatnonzero(rows).tolist()
             ]
         )
         for level in [None, *(np.unique(levels[np.isfinite(levels)]).tolist() or [0.0])]:

@@ -77,10 +77,13 @@ class Audit:
             self._ask(case, old, new)
             return
         ratio = new.time.median / old.time.median
-        # A kernel that fails on this device sets no standard of speed.
-        too_slow = ratio > self.catalog.options.slowest_ratio
-        if too_slow and not self.catalog.failure(self.view.device.key, old.pick.setting):
+        if ratio > self.catalog.options.slowest_ratio and self._sets_a_standard(old.pick):
             self._refuse("slower", case, f"{new.pick.setting} takes {ratio - 1:.1%} longer")
+
+    def _sets_a_standard(self, pick: Pick) -> bool:
+        """A kernel that fails on this device, as browsers would call it, sets no standard of speed."""
+        failure = self.catalog.failure(self.view.device.key, pick.setting)
+        return failure is None or bool(failure.tunables)
 
     def _ask(self, case: Case, old: Reading, new: Reading) -> None:
         if new.pick and new.standing == "unknown":

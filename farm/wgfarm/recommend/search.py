@@ -89,8 +89,8 @@ class Search:
         judge, fleet = self._judge, self._judge.fleet
         failing: dict[str, set[Devices]] = {}
         for view, row in zip(fleet.views, judge.original.rows, strict=True):
-            for pick, standing, _ in row.readings:
-                if pick and pick.entry.plan and standing == "broken":
+            for case, (pick, standing, _) in zip(judge.cases, row.readings, strict=True):
+                if pick and pick.entry.plan and standing == "broken" and not case.tunables:
                     failing.setdefault(pick.variant, set()).add(Devices.of(view.profile))
         for variant, kinds in failing.items():
             covered = np.zeros_like(fleet.own)

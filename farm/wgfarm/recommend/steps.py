@@ -94,7 +94,7 @@ class Stepper:
         scope = electorate.scope
         key = (
             electorate,
-            tuple(routing.rows[index] for index in np.flatnonzero(self._judge.fleet.rows(scope))),
+            tuple(routing.rows[index] for index in np.flatnonzero(self._judge.fleet.rows(scope)).tolist()),
         )
         if key not in self._queues:
             self._queues[key] = self._finder.moves(
