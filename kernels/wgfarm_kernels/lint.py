@@ -207,5 +207,6 @@ class Linter:
 
 
 def _suggestion(name: str, known: Collection[str]) -> str:
-    close = get_close_matches(name[:100], sorted(known), n=1)
-    return f" (did you mean {close[0]}?)" if close else ""
+    spellings = {word.lower(): word for word in sorted(known)}
+    close = get_close_matches(name[:100].lower(), spellings, n=1)
+    return f" (did you mean {spellings[close[0]]}?)" if close else ""

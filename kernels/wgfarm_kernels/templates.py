@@ -31,13 +31,14 @@ class Templates:
     def __init__(self, files: Mapping[str, bytes]) -> None:
         self._files = {name: data for name, data in files.items() if is_template(name)}
         self._sources: dict[str, Source] = {}
+        self._failed: dict[str, Source] = {}
         self._room = MAX_ALL_TEMPLATES
 
     def source(self, name: str) -> Source:
         try:
-            return self._expand(name, ())
+            return self._failed.get(name) or self._expand(name, ())
         except PackageError as error:
-            return Source("", frozenset({name}), str(error))
+            return self._failed.setdefault(name, Source("", frozenset({name}), str(error)))
 
     def _expand(self, name: str, including: tuple[str, ...]) -> Source:
         if name in self._sources:

@@ -99,8 +99,8 @@ def test_what_harms_no_caller_is_only_a_remark(content, remark):
 
 
 def test_a_misspelt_space_is_a_problem_and_a_repeated_fault_is_told_once():
-    assert check(space={"WORKGROUPSIZE": [1]}).problems == [
-        "pkg/bench.json: the manifest has no tunable WORKGROUPSIZE (did you mean WORKGROUP_SIZE?)"
+    assert check(space={"workgroupSize": [1]}).problems == [
+        "pkg/bench.json: the manifest has no tunable workgroupSize (did you mean WORKGROUP_SIZE?)"
     ]
     report = check(manifest(derive={"d": "shapes.x + 1"}), tests=[case("a"), case("b")])
     assert (report.planned, len(report.problems)) == (0, 1)

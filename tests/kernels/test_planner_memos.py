@@ -1,5 +1,6 @@
 """The memoised planner against a plain one that evaluates everything, in the runtime's order, every time."""
 
+import gc
 import random
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from wgfarm_kernels.planning.call import bind
 from wgfarm_kernels.planning.device import device_view
 from wgfarm_kernels.planning.formula import Fault, Formula
 
+MEMOS = [item for item in gc.get_objects() if type(item) is memo.Memo]
 APPLE, NVIDIA = (EXAMPLE_PROFILES[f"example-{name}"] for name in ("apple", "nvidia"))
 PROFILES = [APPLE, NVIDIA, replace(APPLE, features=frozenset({"shader-f16"}))]
 CASES = [case("a", [8]), case("b", [3, 5], attrs={"k": 2}), case("c", [8], "float16", tunables={"A": 3})]
@@ -78,7 +80,9 @@ def generated(chance):
 
 def plain(built, each, profile, entry, point):
     """None if rejected, "refused" if a manifest derive fails, else (demoted, plan)."""
-    memo.forget()
+    for cache in MEMOS:
+        cache.clear()
+        cache._old.clear()
     call = bind(built.manifest, each)
     common = {name: tunable.default for name, tunable in built.manifest.tunables.items()}
     own = common | {name: tunable.default for name, tunable in entry.tunables.items()}
@@ -111,7 +115,7 @@ def plain(built, each, profile, entry, point):
 
 @pytest.mark.parametrize("capacity", [None, 7])
 def test_memos_never_change_an_answer(capacity, monkeypatch):
-    for each in memo._all if capacity else ():
+    for each in MEMOS if capacity else ():
         monkeypatch.setattr(each, "capacity", capacity)
     chance, answers = random.Random(capacity), []
     points = [{}, *({"A": a, "B": b} for a in SPACE["A"] for b in SPACE["B"])]

@@ -6,8 +6,6 @@ from typing import Any, TypeVar
 MISSING: Any = object()
 T = TypeVar("T")
 
-_all: list["Memo"] = []
-
 
 class Memo(dict[Hashable, Any]):
     """`memo[key]` is the value or `MISSING`. A hit is one dictionary look-up, with no LRU list to keep.
@@ -20,7 +18,6 @@ class Memo(dict[Hashable, Any]):
         self.capacity, self._weigh = capacity, weigh
         self._weight = 0
         self._old: dict[Hashable, Any] = {}
-        _all.append(self)
 
     def __missing__(self, key: Hashable) -> Any:
         value = self._old.get(key, MISSING)
@@ -28,7 +25,8 @@ class Memo(dict[Hashable, Any]):
 
     def put(self, key: Hashable, value: T) -> T:
         if self._weight >= self.capacity:
-            self._turn()
+            self._old, self._weight = dict(self), 0
+            self.clear()
         self._weight += self._weigh(value)
         self[key] = value
         return value
@@ -36,14 +34,3 @@ class Memo(dict[Hashable, Any]):
     def make(self, key: Hashable, factory: Callable[[], T]) -> T:
         value: T = self[key]
         return self.put(key, factory()) if value is MISSING else value
-
-    def _turn(self) -> None:
-        self._old, self._weight = dict(self), 0
-        self.clear()
-
-
-def forget() -> None:
-    """Empties every memo."""
-    for memo in _all:
-        memo._turn()
-        memo._turn()

@@ -13,6 +13,7 @@ from wgfarm_kernels.planning.wgsl import Shader, computes_with, finish
 from wgfarm_kernels.schema import PassEntry
 from wgfarm_kernels.templates import Source
 
+_TEMPLATES = Memo(500)
 _RENDERED = Memo(128 << 20, lambda found: 1000 + (len(found.wgsl) if type(found) is Shader else 0))
 _SHADERS = Memo(32 << 20, lambda shader: 1000 + 3 * len(shader.wgsl))
 
@@ -82,7 +83,7 @@ class Dispatch:
 class PassRecipe:
     def __init__(self, name: str, entry: PassEntry, slots: tuple[Slot, ...], source: Source) -> None:
         self.name, self.entry, self.slots = name, entry, slots
-        self.template = ShaderTemplate(entry.shader, source)
+        self.template = _TEMPLATES.make((entry.shader, source), lambda: ShaderTemplate(entry.shader, source))
         self.derives = Derives(entry.derive)
         self.uniforms = {slot.name: resources.Uniform(slot) for slot in slots if slot.access == "uniform"}
         self.axes = [
