@@ -8,8 +8,10 @@ of a sweep the GPU takes samples.
 import argparse
 import multiprocessing
 import os
+import sys
 import time
 from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from statistics import median
 
@@ -24,8 +26,8 @@ from wgfarm_kernels.sources import library_names, load_packages
 from wgfarm_kernels.workload import Workload
 
 CLOSE = 1.02
-# The long measurement takes at least five samples of every plan in each of its batches.
-LONG_BATCHES = 4
+# The long measurement takes 5 to 20 samples of every plan in each of its batches.
+LONG_BATCHES = 3
 
 
 @dataclass
@@ -90,13 +92,21 @@ def measure(seat: Seat, options: argparse.Namespace) -> None:
     seconds: Counter[str] = Counter()
     verdicts: dict[str, Counter[str]] = defaultdict(Counter)
     regrets = []
-    for number, subject in enumerate(cases):
-        best, ratios = sweep(subject, options.sweeps, seconds)
-        regrets += [(ratio, subject.name) for ratio in ratios]
-        for _ in range(number, options.comparisons, len(cases)):
-            compare_with_itself(subject, best, verdicts)
+    done = 0
+    # An interrupted run still reports the cases that it finished.
+    with suppress(KeyboardInterrupt):
+        for subject in cases:
+            started = time.perf_counter()
+            best, ratios = sweep(subject, options.sweeps, seconds)
+            regrets += [(ratio, subject.name) for ratio in ratios]
+            for _ in range(done, options.comparisons, len(cases)):
+                compare_with_itself(subject, best, verdicts)
+            done += 1
+            print(f"{subject.name}: {time.perf_counter() - started:.1f} s", file=sys.stderr)
     close = sum(ratio <= CLOSE for ratio, _ in regrets)
-    print(f"{seat.device.name}: {len(cases)} cases, {sum(len(each.plans) for each in cases)} plans")
+    print(
+        f"{seat.device.name}: {done} of {len(cases)} cases, {sum(len(c.plans) for c in cases[:done])} plans"
+    )
     print(f"  winner within 2% of the best: {close} of {len(regrets)}")
     print("  worst winner: {:.3f} times the best, in {}".format(*max(regrets)))
     for name, counts in verdicts.items():
