@@ -16,7 +16,7 @@ from wgfarm.recommend.prediction import Change, Efficiency, Missing, Prediction
 from wgfarm.recommend.search import Search
 from wgfarm.recommend.shapes import conditions
 from wgfarm.recommend.table import Table
-from wgfarm_kernels.edits import Edit, manifest_text
+from wgfarm_kernels.edits import Edit, Exclude, manifest_text
 from wgfarm_kernels.hashing import content_hash
 from wgfarm_kernels.package import Package
 
@@ -142,7 +142,7 @@ def itemise(judge: Judge, edits: Edits, held_out: Mapping[Edit, float | None]) -
             fixes,
             [change for ratio, change in timed if ratio < 1],
             [change for ratio, change in reversed(timed) if ratio > 1],
-            "high" if fixes or sigmas >= _SIGMAS_OF_CERTAINTY else "medium",
+            "high" if fixes or isinstance(edit, Exclude) or sigmas >= _SIGMAS_OF_CERTAINTY else "medium",
             sigmas,
             held_out.get(edit),
         )

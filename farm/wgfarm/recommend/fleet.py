@@ -77,8 +77,8 @@ class Fleet:
         """The views whose results may drive an edit in this scope. Software speaks only for software."""
         if scope is None:
             alone = self.options.portable and all(device.software for device in self._timed)
-            return np.logical_or(~self.software, alone)
-        return np.logical_and(self.rows(scope), self.software == scope.software)
+            return np.ones_like(self.software) if alone else ~self.software
+        return self.rows(scope) & (self.software if scope.software else ~self.software)
 
     def hardware_vendors(self) -> list[Devices]:
         vendors = {Devices.of(device.profile).vendor for device in self._timed if not device.software}

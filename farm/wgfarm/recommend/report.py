@@ -44,7 +44,8 @@ def _section(number: int, step: Recommendation) -> Iterator[str]:
     yield f"## {number}. {code(step.title)}"
     yield (
         f"On top of the edits before it, the objective changes by {step.gain:+.1%} on the devices that it is "
-        f"for ({step.sigmas:.0f} standard errors). Selections mended: {len(step.fixes)}; "
+        f"for ({step.sigmas:.0f} standard errors; confidence {step.confidence}). "
+        f"Selections mended: {len(step.fixes)}; "
         f"faster: {len(step.gains)}; slower: {len(step.losses)}."
     )
     yield fenced("diff", step.diff)
