@@ -58,7 +58,7 @@ def subjects(seat: Seat, presets: list[str]) -> list[Subject]:
     return found
 
 
-def sweep(subject: Subject, repeats: int, seconds: Counter[str]) -> tuple[Plan, list[float]]:
+def sweep(subject: Subject, repeats: int, seconds: dict[str, float]) -> tuple[Plan, list[float]]:
     """The truly best plan, and each sweep's winner as a multiple of its time."""
     winners = []
     for repeat in range(repeats):
@@ -67,7 +67,7 @@ def sweep(subject: Subject, repeats: int, seconds: Counter[str]) -> tuple[Plan, 
         seconds["again" if repeat else "first"] += time.perf_counter() - started
         seconds["sampling again" if repeat else "sampling first"] += report.sampling_s
         winners.append(min(report.timings, key=lambda key: report.timings[key].time.median))
-    samples = defaultdict(list)
+    samples: dict[str, list[float]] = defaultdict(list)
     for _ in range(LONG_BATCHES):
         for key, timing in subject.run(*subject.plans, closely=True).timings.items():
             samples[key] += timing.samples
@@ -81,15 +81,15 @@ def compare_with_itself(subject: Subject, plan: Plan, verdicts: dict[str, Counte
     twenty, twenty_one = (replace(plan, passes=plan.passes * times) for times in (20, 21))
     one, other = subject.times(plan, twin)
     verdicts["itself, in one batch"][compare(one, other)] += 1
-    verdicts["itself, in two batches"][compare(*subject.times(twin), one)] += 1
+    verdicts["itself, in two batches"][compare(subject.times(twin)[0], one)] += 1
     slow, fast = subject.times(twenty_one, twenty)
     verdicts["5% slower, in one batch"][compare(slow, fast)] += 1
-    verdicts["5% slower, in two batches"][compare(*subject.times(twenty_one), fast)] += 1
+    verdicts["5% slower, in two batches"][compare(subject.times(twenty_one)[0], fast)] += 1
 
 
 def measure(seat: Seat, options: argparse.Namespace) -> None:
     cases = subjects(seat, options.preset or (["quick"] if seat.device.software else ["quick", "smoke"]))
-    seconds: Counter[str] = Counter()
+    seconds: dict[str, float] = defaultdict(float)
     verdicts: dict[str, Counter[str]] = defaultdict(Counter)
     regrets = []
     done = 0

@@ -55,7 +55,9 @@ class Watchdog:
         try:
             yield
         except DeviceLostError as error:
-            self.give_up(Fault(Verdict("crash", str(error)), frozenset({subject, *activity.company})))
+            # A call follows work that succeeded. A compilation may be the first to find a device long lost.
+            suspects = frozenset({None if compiling else subject, *activity.company})
+            self.give_up(Fault(Verdict("crash", str(error)), suspects))
             raise
         finally:
             with self._lock:

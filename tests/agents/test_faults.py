@@ -104,7 +104,8 @@ def test_a_dead_device_gives_no_verdicts(worker):
         assert worker.seat.device.runtime == "wgpu"
     else:
         assert (report.spent, report.verdicts) == (True, {})
-    worker.close()
+    finally:
+        worker.close()
 
 
 def test_long_loops_run_to_their_end_or_the_verdict_says_why_not(worker):
