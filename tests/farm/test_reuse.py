@@ -97,6 +97,16 @@ def test_a_timeout_is_tried_again_only_with_more_time(store, farm):
     assert set(farm.results()["status"]) == {"pass"}
 
 
+def test_an_unverified_plan_is_checked_again_only_once_there_is_a_reference(store, farm):
+    packages = [planted.package(benches=[]), planted.package(benches=[], name="NoSuchOp")]
+    replay.run(store, packages, ReplayPost(rule=lambda plan: Verdict("unverified")))
+    assert replay.run(store, packages, ReplayPost()).measured == 2
+    assert dict(farm.results()[["package", "status"]].values) == {
+        "ai.onnx.Neg": "pass",
+        "ai.onnx.NoSuchOp": "unverified",
+    }
+
+
 def test_values_set_by_hand_are_tested_too_and_stay_in_later_runs(store, farm):
     replay.run(store, planted.package(), ReplayPost(), values={"WORKGROUP_SIZE": [48]})
     assert replay.run(store, planted.package(), ReplayPost()).measured == 0

@@ -156,20 +156,26 @@ class Runner:
         async with self._cpu():
             with self._store.read() as db:
                 sheet = Sheet(db, self._agenda, item, lane.device, self._job.id)
-            if not sheet.due() and not (self._explorer and self._explorer.takes(sheet)):
+            if not (self._has_work(sheet) or sheet.unverified()):
                 self._finish(sheet, unit_id)
                 return
         size = item.subject.workload(item.case).nbytes
         await lane.admit(size, lambda: self._memory // min(len(self._lanes), 4))
         group.create_task(self._settle(lane, sheet, unit_id)).add_done_callback(lambda _: lane.release(size))
 
+    def _has_work(self, sheet: Sheet) -> bool:
+        return bool(sheet.due() or (self._explorer and self._explorer.takes(sheet)))
+
     async def _settle(self, lane: Lane, sheet: Sheet, unit_id: str) -> None:
         try:
-            data = await self._supply.get(sheet.item.subject.workload(sheet.item.case))
+            data, verified = await self._supply.get(sheet.item.subject.workload(sheet.item.case))
         except PackageError as error:
             sheet.give_up(str(error))
         else:
-            while not await self._try_a_post(lane, sheet, data):
+            if verified:
+                # A reference can be lost for a time, to a lack of memory for one.
+                sheet.forget(sheet.unverified())
+            while self._has_work(sheet) and not await self._try_a_post(lane, sheet, data):
                 pass
         self._finish(sheet, unit_id)
 

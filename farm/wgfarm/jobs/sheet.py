@@ -118,6 +118,14 @@ class Sheet:
         self._ledger.add(kept)
         self._measured.update(r.plan for r in kept if r.job == self._job)
 
+    def unverified(self) -> list[str]:
+        verdicts = self._ledger.verdicts
+        return [plan for plan in self.plans if plan in verdicts and verdicts[plan].status == "unverified"]
+
+    def forget(self, plans: Iterable[str]) -> None:
+        for plan in plans:
+            self._ledger.forget(plan)
+
     def times(self) -> dict[str, Record]:
         return self._ledger.times(self.plans)
 

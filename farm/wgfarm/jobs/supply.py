@@ -6,9 +6,17 @@ from collections import OrderedDict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager
+from typing import NamedTuple
 
 from wgfarm.jobs.posts import Fleet
 from wgfarm_kernels.workload import Workload
+
+
+class Supplied(NamedTuple):
+    """`data` is the fleet's handle; `verified` says that every output has a reference."""
+
+    data: object
+    verified: bool
 
 
 class Supply:
@@ -18,10 +26,10 @@ class Supply:
         self, fleet: Fleet, keep_bytes: int, cpu: Callable[[], AbstractAsyncContextManager[None]]
     ) -> None:
         self._fleet, self._room, self._cpu = fleet, keep_bytes, cpu
-        self._made: OrderedDict[tuple[str, str], tuple[asyncio.Task[object], int]] = OrderedDict()
+        self._made: OrderedDict[tuple[str, str], tuple[asyncio.Task[Supplied], int]] = OrderedDict()
         self._threads = ThreadPoolExecutor(os.cpu_count(), "supply")
 
-    async def get(self, workload: Workload) -> object:
+    async def get(self, workload: Workload) -> Supplied:
         key = (workload.data_key, workload.check_key)
         if key not in self._made:
             self._made[key] = (asyncio.create_task(self._make(workload)), workload.nbytes)
@@ -33,10 +41,13 @@ class Supply:
             self._room += size
         return await asyncio.shield(task)
 
-    async def _make(self, workload: Workload) -> object:
+    async def _make(self, workload: Workload) -> Supplied:
+        def make() -> Supplied:
+            data = workload.prepare()
+            return Supplied(self._fleet.share(data), not data.unverified)
+
         async with self._cpu():
-            loop = asyncio.get_running_loop()
-            return await loop.run_in_executor(self._threads, lambda: self._fleet.share(workload.prepare()))
+            return await asyncio.get_running_loop().run_in_executor(self._threads, make)
 
     def close(self) -> None:
         for task, _ in self._made.values():

@@ -61,6 +61,10 @@ class Ledger:
             if record.time is not None and record.method == self._method:
                 self._timings[record.plan].append(record)
 
+    def forget(self, plan: str) -> None:
+        del self.verdicts[plan]
+        self._timings.pop(plan, None)
+
     def times(self, plans: Iterable[str], beside: str | None = None) -> dict[str, Record]:
         """Each sound plan's newest timing that can be compared with batch `beside`, by default the newest."""
         timed = {
