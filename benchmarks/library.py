@@ -9,6 +9,7 @@ verified point of its space, by the median of GPU timestamps.
 
 import argparse
 import sys
+from collections import defaultdict
 from functools import cache
 from itertools import product
 
@@ -47,14 +48,14 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     return Plan(buffers, (Pass(wgsl, bindings, (1024, groups // 1024, 1)),))
 
 
-def times(worker: Worker, plans: list[Plan], data: CaseData) -> dict[str, float]:
-    """Median microseconds, by plan hash. A plan that does not pass ends the benchmark."""
+def best_us(worker: Worker, plans: list[Plan], data: CaseData) -> float:
+    """The least median. A plan that does not pass ends the benchmark."""
     distinct = tuple({plan.hash: plan for plan in plans}.values())
     report = worker.run(Batch(distinct, timed=True), data)
     for verdict in report.verdicts.values():
         if verdict.status != "pass":
             sys.exit(f"{verdict.status}: {verdict.message}")
-    return {key: timing.time.median for key, timing in report.timings.items()}
+    return min(timing.time.median for timing in report.timings.values())
 
 
 def copy_rate(worker: Worker) -> float:
@@ -62,7 +63,7 @@ def copy_rate(worker: Worker) -> float:
     words = np.random.default_rng(0).integers(1 << 32, size=COPIED_BYTES // 4, dtype=np.uint32)
     data = CaseData("copy", {"x": words}, {"y": Expected("uint32", words.size, words)})
     plans = [copy_plan(*point) for point in product((64, 128, 256), (1, 2, 4))]
-    return 2 * COPIED_BYTES / min(times(worker, plans, data).values()) / 1e3
+    return 2 * COPIED_BYTES / best_us(worker, plans, data) / 1e3
 
 
 @cache
@@ -78,10 +79,12 @@ def best_rates(worker: Worker, op: str, name: str, metric: str) -> dict[str, flo
     planner, profile = Planner(package), worker.seat.device.profile
     if planner.skip_reason(case, profile):
         return {}
-    plans = [(c.variant, c.plan) for c in planner.candidates(case, profile) if c.plan]
-    median = times(worker, [plan for _, plan in plans], data)
-    slowest_first = sorted(plans, key=lambda pair: -median[pair[1].hash])
-    return {variant: case.metrics()[metric] / median[plan.hash] / 1e3 for variant, plan in slowest_first}
+    plans = defaultdict(list)
+    for candidate in planner.candidates(case, profile):
+        if candidate.plan:
+            plans[candidate.variant].append(candidate.plan)
+    # A batch each, since the agent measures only a batch's leaders closely.
+    return {v: case.metrics()[metric] / best_us(worker, points, data) / 1e3 for v, points in plans.items()}
 
 
 def measure(worker: Worker) -> None:
