@@ -17,8 +17,8 @@ from statistics import median
 
 from wgfarm_agents.agent import Agent
 from wgfarm_agents.discovery import find_seats
-from wgfarm_agents.protocol import Batch, Estimate, Report, Seat
-from wgfarm_agents.statistics import compare
+from wgfarm_agents.protocol import Batch, Report, Seat, Timing
+from wgfarm_agents.statistics import compare, same_state
 from wgfarm_kernels.casedata import CaseData
 from wgfarm_kernels.plan import Plan
 from wgfarm_kernels.planner import Planner
@@ -41,9 +41,9 @@ class Subject:
         favourites = frozenset(plan.hash for plan in plans if closely)
         return self.agent.run(Batch(plans, timed=True, favourites=favourites), self.data)
 
-    def times(self, *plans: Plan) -> list[Estimate]:
+    def times(self, *plans: Plan) -> list[Timing]:
         timings = self.run(*plans).timings
-        return [timings[plan.hash].time for plan in plans]
+        return [timings[plan.hash] for plan in plans]
 
 
 def subjects(seat: Seat, presets: list[str]) -> list[Subject]:
@@ -80,11 +80,19 @@ def compare_with_itself(subject: Subject, plan: Plan, verdicts: dict[str, Counte
     twin = replace(plan, passes=tuple(replace(step, wgsl=step.wgsl + "\n") for step in plan.passes))
     twenty, twenty_one = (replace(plan, passes=plan.passes * times) for times in (20, 21))
     one, other = subject.times(plan, twin)
-    verdicts["itself, in one batch"][compare(one, other)] += 1
-    verdicts["itself, in two batches"][compare(subject.times(twin)[0], one)] += 1
     slow, fast = subject.times(twenty_one, twenty)
-    verdicts["5% slower, in one batch"][compare(slow, fast)] += 1
-    verdicts["5% slower, in two batches"][compare(subject.times(twenty_one)[0], fast)] += 1
+    pairs = {
+        "itself, in one batch": (other, one),
+        "itself, in two batches": (subject.times(twin)[0], one),
+        "5% slower, in one batch": (slow, fast),
+        "5% slower, in two batches": (subject.times(twenty_one)[0], fast),
+    }
+    for name, (a, b) in pairs.items():
+        # As in a job, times are compared only if the device was in the same state.
+        verdict = compare(a.time, b.time) if same_state(a.sentinel, b.sentinel) else "unsure"
+        verdicts[name][verdict] += 1
+        if name.startswith("itself") and verdict in ("faster", "slower"):
+            print(f"{subject.name}, {name}: {a.time} x{a.calls}, {b.time} x{b.calls}", file=sys.stderr)
 
 
 def measure(seat: Seat, options: argparse.Namespace) -> None:

@@ -13,7 +13,7 @@ from wgfarm_agents.protocol import Method, Timing
 from wgfarm_agents.runtimes import Dispatch
 from wgfarm_agents.sampling import Samples, race
 from wgfarm_agents.sentinel import Sentinel
-from wgfarm_agents.statistics import estimate, spread
+from wgfarm_agents.statistics import estimate, median, spread
 from wgfarm_agents.stopwatch import MOST_SHOTS, Shot, Stopwatch
 from wgfarm_agents.workspace import Call, Workspace
 from wgfarm_kernels.plan import Plan
@@ -74,12 +74,12 @@ class Measurement:
         first = self._calibrate()
         deadline = time.monotonic() + temper.budget_s
         samples = race(first, favourites, self._draw, lambda: time.monotonic() < deadline)
-        slowdown = load.slowdown() if load else 1.0
         if not self._sentinel_samples:
             raise UselessClockError
         # Plans were measured in different rounds, so what the sentinel moved between rounds is doubt.
         drift = max(temper.drift, spread(self._readings))
         sentinel = estimate(self._sentinel_samples, drift)
+        slowdown = load.slowdown() if load else self._sentinel.history.slowdown(median(self._readings))
         timings = {}
         for key, values in samples.items():
             call = estimate(values, drift)
@@ -185,7 +185,7 @@ class Measurement:
         guards = min(max(least, int(expected_us * _SENTINEL_SHARE / (guard.expected_us or math.inf))), most)
         for place in reversed(range(guards)):
             shots.insert(place * len(keys) // (guards - 1), guard)
-        evictions_us = _EVICTION_US * sum(shot.before is not None for shot in shots)
+        evictions_us = _EVICTION_US * len(keys) * (self._method.cache == "cold")
         with self._watch(keys, (expected_us + evictions_us) / 1e6):
             readings = list(zip(shots, self._stopwatch.take(shots), strict=True))
         self._sentinel.last_used = time.monotonic()
@@ -194,7 +194,12 @@ class Measurement:
         return totals, [value for shot, value in readings if shot is guard and value]
 
     def _shot(self, entrant: Entrant) -> Shot:
-        before = self._space.once("evict", self._evictor) if self._method.cache == "cold" else None
+        before: Sequence[Dispatch] = ()
+        if self._method.cache == "cold":
+            before = [self._space.once("evict", self._evictor)]
+        elif entrant.calls > 1 and not entrant.lanes[0].restores:
+            # Else a short sample pays for fetching the plan's code, and more so the more rivals it has.
+            before = entrant.lanes[0].dispatches
         return Shot(
             entrant.lanes, entrant.calls, entrant.call_us * entrant.calls, before, self._method.calls > 0
         )

@@ -56,6 +56,10 @@ class History:
     def is_disturbed(self, reading: float) -> bool:
         return reading > self.usual() * self._temper.disturbed
 
+    def slowdown(self, reading: float) -> float:
+        """The factor by which samples beside this reading may be too slow."""
+        return reading / self.usual() if self.is_disturbed(reading) else 1.0
+
 
 def has_settled(readings: Sequence[float]) -> bool:
     return len(readings) >= 3 and max(readings[-3:]) <= min(readings[-3:]) * 1.01

@@ -24,7 +24,7 @@ class Shot:
     lanes: Sequence[Call]
     calls: int
     expected_us: float
-    before: Dispatch | None = None
+    before: Sequence[Dispatch] = ()
     own_submit: bool = False
 
 
@@ -93,7 +93,7 @@ class Stopwatch:
         for call in shot.lanes:
             call.restore(encoder)
         if shot.before:
-            self._gpu.dispatch(encoder, [shot.before])
+            self._gpu.dispatch(encoder, shot.before)
 
     def _encode(self, encoder: Any, shot: Shot, stamps: Any) -> None:
         dispatches = [dispatch for call in shot.lanes for dispatch in call.dispatches]

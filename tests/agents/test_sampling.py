@@ -91,6 +91,7 @@ def test_a_slow_spell_is_a_disturbance_until_it_lasts():
         history.add(reading)
     assert history.is_disturbed(120)
     assert not history.is_disturbed(102)
+    assert (history.slowdown(120), history.slowdown(102)) == (1.2, 1)
     for _ in range(54):
         history.add(120)
     assert not history.is_disturbed(120)

@@ -63,7 +63,8 @@ def _outline(shot):
         "dispatches": len(shot.lanes[0].dispatches),
         "calls": shot.calls,
         "lanes": len({lane.dispatches[-1].bind_group for lane in shot.lanes}),
-        "evicts": shot.before is not None,
+        "primed": shot.before is shot.lanes[0].dispatches,
+        "evicts": bool(shot.before) and shot.before is not shot.lanes[0].dispatches,
         "own_submit": shot.own_submit,
     }
 
@@ -82,7 +83,8 @@ def test_only_plans_that_did_not_fail_are_timed(worker):
 
 
 def test_a_sample_is_many_calls_without_the_overhead_of_its_pass(worker):
-    report, _ = worker.call(scripted, Batch((ONE, THREE), timed=True), steady, 6.0)
+    report, rounds = worker.call(scripted, Batch((ONE, THREE), timed=True), steady, 6.0)
+    assert all(shot["primed"] for shot in rounds[-1])
     assert medians(report, ONE, THREE) == pytest.approx([10, 30])
     assert all(timing.calls >= 20 for timing in report.timings.values())
 
