@@ -21,7 +21,7 @@ def main() -> None:
     page = st.navigation(pages, position="top")
     icon = markup.ASSETS / "icon.svg"
     st.set_page_config(f"{page.title} · wgfarm", str(icon), layout="wide")
-    st.logo(str(icon))
+    st.logo(str(markup.ASSETS / "logo.svg"))
     st.html(markup.ASSETS / "style.css")
     script = (markup.ASSETS / "links.js").read_text(encoding="utf-8")
     st.html(f"<script>{script}</script>", unsafe_allow_javascript=True)

@@ -53,7 +53,9 @@ def maybe(
 def several(label: str, key: str, options: Sequence[str], name: Callable[[str], str] = str) -> list[str]:
     """Those chosen; all, if none are."""
     wanted = [value for value in dict.fromkeys(st.query_params.get_all(key)) if value in options]
-    chosen = st.multiselect(label, options, format_func=name, placeholder="All", **bound(key, wanted))
+    chosen = st.multiselect(
+        label, options, format_func=name, placeholder="All", wrap=False, **bound(key, wanted)
+    )
     return [option for option in options if option in chosen or not chosen]
 
 
@@ -64,7 +66,7 @@ def switch(label: str, key: str, options: Sequence[str], **look: Any) -> str:
 
 def package(names: Sequence[str], name: Callable[[str], str] = str) -> str:
     """The choice follows the user from page to page."""
-    last = st.session_state.get("last package")
+    last = st.session_state.get("last package", "")
     if "package" not in st.query_params and last in names:
         st.query_params["package"] = last
     st.session_state["last package"] = chosen = choose("Package", "package", names, name)

@@ -7,9 +7,9 @@ import asyncio
 import ipaddress
 import secrets
 import socket
-from urllib.parse import parse_qs
+from urllib.parse import parse_qs, quote
 
-from starlette.datastructures import MutableHeaders
+from starlette.datastructures import URL, MutableHeaders
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -79,7 +79,8 @@ class Gate:
             if not _same(parse_qs(body.decode("latin-1")).get("password", [""])[0], self._password):
                 await asyncio.sleep(_PAUSE_AFTER_WRONG_S)
                 return HTMLResponse(form.replace(" hidden>", ">"), 401)
-        response = RedirectResponse(request.url.replace(scheme="").components.geturl(), 303)
+        page = URL(f"/{quote(request.scope['path'].lstrip('/'))}").replace(query=request.url.query)
+        response = RedirectResponse(page, 303)
         response.set_cookie(_COOKIE, self._ticket, httponly=True, samesite="lax")
         return response
 

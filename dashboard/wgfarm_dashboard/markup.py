@@ -32,7 +32,8 @@ def tag(name: str, *children: object, css: str = "", **attributes: str) -> Html:
 
 
 def url(page: str, **filters: object) -> str:
-    return f"/{page}?{urlencode({name: value for name, value in filters.items() if value}, doseq=True)}"
+    query = urlencode({name: value for name, value in filters.items() if value}, doseq=True)
+    return f"/{page}?{query}".rstrip("?")
 
 
 def small(*text: object) -> Html:

@@ -1,6 +1,5 @@
 """Streamlit in this process, on a socket of our own and with no settings but these."""
 
-import errno
 import ipaddress
 import os
 import socket
@@ -11,7 +10,7 @@ import streamlit as st
 import uvicorn
 from streamlit import config
 
-from wgfarm import Farm, WgfarmError
+from wgfarm import Farm
 from wgfarm_dashboard import app, site
 from wgfarm_dashboard.gate import Gate
 
@@ -42,14 +41,12 @@ _SETTINGS = {
 }
 
 
-def serve(store: Path, address: str, port: int, password: str) -> None:
+def serve(store: Path, listener: socket.socket, password: str) -> None:
     """Returns on Ctrl-C."""
-    try:
-        ip = ipaddress.ip_address("127.0.0.1" if address == "localhost" else address)
-    except ValueError:
-        raise WgfarmError(f"--listen {address}: write an IP address, such as 127.0.0.1 or 0.0.0.0") from None
-    with _listen(ip, port) as listener, Farm(store) as farm:
-        _configure()
+    address, port = listener.getsockname()[:2]
+    ip = ipaddress.ip_address(address)
+    _configure()
+    with Farm(store) as farm, suppress(KeyboardInterrupt):
         site.open_site(farm, writable=ip.is_loopback or bool(password))
         gate = Gate(st.App(app.main), ip.is_loopback, password)
         server = uvicorn.Server(
@@ -60,19 +57,7 @@ def serve(store: Path, address: str, port: int, password: str) -> None:
         if not ip.is_loopback:
             access = "asks for the password" if password else "is read-only, since WGFARM_PASSWORD is not set"
             print(f"It listens on {ip}, without encryption, and {access}.", flush=True)
-        with suppress(KeyboardInterrupt):
-            server.run([listener])
-
-
-def _listen(ip: ipaddress.IPv4Address | ipaddress.IPv6Address, port: int) -> socket.socket:
-    try:
-        return socket.create_server(
-            (str(ip), port), family=socket.AF_INET6 if ip.version == 6 else socket.AF_INET
-        )
-    except OSError as error:
-        if error.errno == errno.EADDRINUSE:
-            raise WgfarmError(f"port {port} is in use; choose another with --port") from None
-        raise WgfarmError(f"cannot listen on {ip}, port {port}: {os.strerror(error.errno or 0)}") from None
+        server.run([listener])
 
 
 def _configure() -> None:

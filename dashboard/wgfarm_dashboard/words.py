@@ -17,6 +17,7 @@ _STATUS = {
     "timeout": "timed out",
 }
 _DEVICE = re.compile(r"(.*) \((\w+)(, software)?\) (\w+)", re.DOTALL)
+_ASIDES = re.compile(r"\((R|TM)\)| \(.*\)$")
 
 
 def figure(value: float | None) -> str:
@@ -39,7 +40,12 @@ def micros(time: float | None) -> str:
 
 
 def percent(share: float | None) -> str:
-    return NOTHING if share is None else f"{share:.0%}"
+    return NOTHING if share is None else f"{share:.0%}" if share >= 0.01 else f"{share:.1%}"
+
+
+def gain(share: float) -> str:
+    """A gain in speed: +4.2%, or from twice as fast, a factor."""
+    return factor(1 + share) if share >= 1 else f"{share:+.0%}" if share >= 0.1 else f"{share:+.1%}"
 
 
 def factor(ratio: float | None) -> str:
@@ -70,7 +76,7 @@ class DeviceNames:
         for name in set(names):
             match = _DEVICE.fullmatch(name)
             adapter, runtime, software, key = match.groups() if match else (name, "", None, "")
-            self._parts[name] = (bool(software), re.sub(r" ?\(.*?\)+", "", adapter) or adapter, runtime, key)
+            self._parts[name] = (bool(software), _ASIDES.sub("", adapter) or adapter, runtime, key)
         self._alike = Counter(parts[:3] for parts in self._parts.values())
 
     def ordered(self, names: Iterable[str]) -> list[str]:
@@ -79,6 +85,11 @@ class DeviceNames:
     def text(self, name: str) -> str:
         software, adapter = self._parts[name][:2]
         return f"{adapter} · {self._runtime(name)}" + " · software" * software
+
+    def shorten(self, sentence: str) -> str:
+        for name in self._parts:
+            sentence = sentence.replace(name, self.text(name))
+        return sentence
 
     def inline(self, name: str) -> Html:
         software, adapter = self._parts[name][:2]

@@ -16,6 +16,12 @@ _DRAWN = """() => {
     && !document.querySelector(waiting) && charts.every((chart) => chart.querySelector("svg, canvas"));
 }"""
 
+_WATCH = """() => {
+  window.ran = false;
+  const options = { attributeFilter: ["data-test-script-state"] };
+  new MutationObserver(() => window.ran = true).observe(document.querySelector("[data-testid=stApp]"), options);
+}"""
+
 
 def chromium():
     return next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
@@ -28,3 +34,18 @@ def launch(playwright):
 def drawn(page):
     """Waits until the script has ended and all that it made is on the screen."""
     page.wait_for_function(_DRAWN, polling=20)
+
+
+def after(page, action):
+    """Does something that makes the script run again, and waits until that is drawn."""
+    page.evaluate(_WATCH)
+    action()
+    page.wait_for_function("() => window.ran", polling=20)
+    drawn(page)
+
+
+def pick(page, label, option):
+    """Types into a select box, and takes the first match."""
+    page.get_by_role("combobox", name=label).fill(str(option))
+    after(page, page.get_by_role("option").filter(has_text=str(option)).first.click)
+    page.keyboard.press("Escape")

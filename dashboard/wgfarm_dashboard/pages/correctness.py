@@ -86,9 +86,7 @@ def _detail(row: Row, names: words.DeviceNames) -> None:
     facts, source = st.columns(2, gap="medium")
     with facts:
         _caption("The compiler's message" if row.status == "compile_error" else "What happened")
-        st.code(
-            row.reason or words.status(row.status), language=None, wrap_lines=row.status != "compile_error"
-        )
+        st.code(row.reason or words.status(row.status), language=None, wrap_lines=True)
         if row.differences:
             _caption("First differing elements")
             lines = [(port, f"{index:,}", *map(_value, values)) for port, index, *values in row.differences]
@@ -101,9 +99,9 @@ def _detail(row: Row, names: words.DeviceNames) -> None:
                 _caption(
                     f"WGSL of pass {number} of {len(found.shaders)}" if len(found.shaders) > 1 else "WGSL"
                 )
-                height = 520 if wgsl.count("\n") > 26 else "content"
+                tall = wgsl.count("\n") > 26
                 # Streamlit drops a first empty line, which would put the compiler's line numbers off by one.
-                st.code("\n" + wgsl, language="wgsl", line_numbers=True, height=height)
+                st.code("\n" + wgsl, language="wgsl", line_numbers=True, height=520 if tall else "content")
         if not found.shaders:
             _caption("WGSL")
             markup.remark(
@@ -112,7 +110,7 @@ def _detail(row: Row, names: words.DeviceNames) -> None:
 
 
 def _caption(text: str) -> None:
-    markup.show(tag("b", text))
+    markup.show(tag("b", text, css="caption"))
 
 
 def _value(value: object) -> str:

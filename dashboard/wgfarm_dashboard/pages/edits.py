@@ -47,12 +47,13 @@ def _summary(found: Recommendation) -> None:
     def own(changes: Sequence[Change]) -> int:
         return sum(not change.mask for change in changes)
 
-    facts = [f"{own(found.fixes)} repaired"] * bool(found.fixes)
-    facts += [f"{own(found.gains)} faster and {own(found.losses)} slower, by case and device"]
+    counts = [f"{own(found.fixes)} repaired"] * bool(found.fixes)
+    counts += [f"{own(found.gains)} faster", f"{own(found.losses)} slower"]
+    facts = [f"Cases on all devices: {', '.join(counts)}"]
     facts += [f"{found.confidence} confidence"]
     if found.held_out_gain is not None:
-        facts.append(f"{found.held_out_gain:+.1%} on held-out cases")
-    effect = badge("repair" if found.fixes else f"{found.gain:+.1%}", strong=True)
+        facts.append(f"{words.gain(found.held_out_gain)} on held-out cases")
+    effect = badge("repair" if found.fixes else words.gain(found.gain), strong=True)
     markup.show(tag("b", found.title), " ", effect, small(" · ".join(facts)))
 
 
@@ -104,7 +105,7 @@ def by_hand(bench: Workbench) -> list[Edit]:
             for name, value in kept["tunables"].items()
         }
     try:
-        wanted = {
+        wanted: dict[str, Any] = {
             "priority": priority,
             "tunables": {name: _parsed(name, text) for name, text in texts.items()},
         }

@@ -10,6 +10,12 @@ from wgfarm_dashboard.site import Row
 
 REFRESH_S = 3
 
+_GROUPS = {
+    "features": "Features",
+    "limits": "Limits",
+    "adapter": "Adapter",
+    "language features": "WGSL features",
+}
 _BYTES = ("BufferSize", "BindingSize", "StorageSize")
 
 
@@ -28,7 +34,9 @@ def draw() -> None:
     names = words.DeviceNames(known["device"])
     title, choice, which = st.columns([2.4, 2, 1.1], vertical_alignment="bottom")
     with title:
-        markup.heading("Features and limits", "What a manifest can ask. Rows that differ are shaded.")
+        markup.heading(
+            "Features and limits", "What a manifest can ask. Blue is the most on offer, and amber is less."
+        )
     with choice:
         devices = filters.several("Devices", "devices", names.ordered(known["device"]), names.text)
     with which:
@@ -36,10 +44,10 @@ def draw() -> None:
     facts = [fact for fact in site.rows(site.farm().capabilities(devices)) if everything or fact.differs]
     if not facts:
         return markup.notice("These devices have the same features and limits.")
-    rows = [
-        (tag("span", fact.name, tag("span", f" {fact.group}", css="faint")), _cells(fact, devices))
-        for fact in facts
-    ]
+    rows: list[tuple[str, list[Html]]] = []
+    for group, caption in _GROUPS.items():
+        own = [(fact.name, _cells(fact, devices)) for fact in facts if fact.group == group]
+        rows += [(caption, []), *own] if own else []
     return markup.matrix(["", *map(names.header, devices)], rows, css="tight")
 
 
@@ -54,6 +62,8 @@ def look_button(software: bool) -> None:
 def _seats() -> None:
     seats = site.rows(site.farm().devices(look=False))
     names = words.DeviceNames(seat.device for seat in seats)
+    order = names.ordered(seat.device for seat in seats)
+    seats.sort(key=lambda seat: (seat.host, order.index(seat.device)))
     markup.table(
         ["Host", "Device", "State", "Backend", "Driver", "Runtime", "Last seen"],
         [
@@ -74,7 +84,6 @@ def _state(seat: Row) -> Html:
 
 
 def _cells(fact: Row, devices: Sequence[str]) -> list[Html]:
-    """Blue is the most that any of the devices offers, and amber is less."""
     values = [fact.values[device] for device in devices]
     most = max((value for value in values if isinstance(value, int)), default=None)
     ranked = fact.group != "adapter" and not fact.name.startswith("min")
@@ -82,8 +91,9 @@ def _cells(fact: Row, devices: Sequence[str]) -> list[Html]:
     def one(value: object) -> Html:
         if value is None or value == "":
             return cell("missing", "not reported")
-        css = "plain" if not fact.differs else "good" if ranked and value == most else "slow-1"
-        return cell(css, _written(fact.name, value), title=str(value))
+        css = "plain" if not (fact.differs and ranked) else "good" if value == most else "slow-2"
+        text = _written(fact.name, value)
+        return cell(css, tag("b", text) if fact.differs and not ranked else text, title=str(value))
 
     return list(map(one, values))
 

@@ -1,6 +1,7 @@
 """The form that launches a job. Nothing of it is in the URL, so that no link can load a package."""
 
 import glob
+from functools import cache
 from typing import Any
 
 import pandas as pd
@@ -23,18 +24,29 @@ def draw() -> None:
         markup.notice(error, problem=True)
 
 
+@cache
+def _library() -> dict[str, str]:
+    """The library's names, by the source under which a store knows each."""
+    return {load_packages(name)[0].source: name for name in library_names()}
+
+
 def _form() -> None:
     farm = site.farm()
     stored = site.rows(farm.packages())
-    known = {row.source: row.package for row in stored}
-    known |= {name: name for name in library_names() if name not in known.values()}
+    library = _library()
+    known = {name: words.op(name) for name in library.values()}
+    known |= {
+        row.source: f"{words.op(row.package)} in {row.source}" for row in stored if row.source not in library
+    }
+    # A box that wraps shrinks when it loses the focus, which moves the Launch button from under the click.
     sources = st.multiselect(
         "Packages",
-        sorted(known, key=known.__getitem__),
-        default=[] if stored else library_names(),
+        list(known),
+        default=[] if stored else list(library.values()),
         format_func=lambda source: known.get(source, source),
         accept_new_options=True,
         placeholder="Choose, or type a folder or a Hub id",
+        wrap=False,
         key="sources",
     )
     packages = [package for source in sources for package in load_packages(source)]
@@ -46,9 +58,12 @@ def _form() -> None:
         names.ordered(seats["device"]),
         format_func=names.text,
         placeholder="All GPUs; software if none",
+        wrap=False,
     )
     left, right = st.columns([3, 2])
-    presets = left.multiselect("Presets", offered, {DEFAULT_PRESET} & {*offered}, placeholder="All")
+    presets = left.multiselect(
+        "Presets", offered, {DEFAULT_PRESET} & {*offered}, placeholder="All", wrap=False
+    )
     minutes = right.number_input(
         "Budget (minutes)", 0.1, value=None, step=1.0, format="%g", placeholder="No limit"
     )

@@ -119,7 +119,7 @@ def _change(packages: Sequence[Sequence[Row]]) -> Html:
         detail = (
             "stop selecting a failing kernel" if row.package_broken else f"select faster kernels on {kind}"
         )
-        figure = "repair" if row.package_broken else f"up to +{row.package_gain:.0%}"
+        figure = "repair" if row.package_broken else f"up to {words.gain(row.package_gain)}"
         entries.append(
             _entry(url("tune", package=row.package), f"Tune {words.op(row.package)}", detail, figure)
         )
@@ -133,7 +133,7 @@ def _change(packages: Sequence[Sequence[Row]]) -> Html:
 
 def _name(row: Row) -> Html:
     link = tag("a", words.op(row.package), href=url("compare", package=row.package, view="Cases"))
-    gain = "" if row.package_gain is None else f" · up to +{row.package_gain:.0%}"
+    gain = "" if row.package_gain is None else f" · up to {words.gain(row.package_gain)}"
     return markup.join(
         link, small(row.package.rpartition(".")[0], gain, " on software" * row.package_on_software)
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from typing import Any
 
 import streamlit as st
 
@@ -41,7 +42,7 @@ def draw() -> None:
         ticked = edits.recommended(advice)
         # Edits by hand come first, so that their guarded copies outrank recommended ones.
         chosen = [*edits.by_hand(bench), *ticked]
-        markup.notice(*advice.notes)
+        markup.notice(*map(site.device_names().shorten, advice.notes))
     with right:
         markup.heading(
             "Predicted efficiency", "From planning the edited manifest and looking up what it selects."
@@ -74,9 +75,9 @@ def _stamp(package: str) -> tuple[str, bool]:
 
 
 @st.cache_resource(max_entries=4, show_spinner="Reading the evidence")
-def _workbench(revision: str, stamp: str, options: dict[str, str | bool]) -> Workbench:
+def _workbench(revision: str, stamp: str, options: dict[str, Any]) -> Workbench:
     farm = site.farm()
-    return Workbench(farm.study(farm.revision(revision), devices=(), **options))
+    return Workbench(farm.study(farm.revision(revision), **options))
 
 
 def _figures(prediction: Prediction) -> None:
@@ -85,7 +86,9 @@ def _figures(prediction: Prediction) -> None:
         (names.inline(device), [_cell(prediction.before[device]), _cell(prediction.after[device])])
         for device in names.ordered(prediction.before)
     ]
-    whole = tag("span", "Overall", small("hardware, or software if there is none"))
+    whole = tag(
+        "span", "Overall", title="Over hardware devices, or over software ones if there are no others"
+    )
     rows.insert(0, (whole, [_cell(prediction.fleet_before), _cell(prediction.fleet_after)]))
     markup.matrix(["", "Now", "With these edits"], rows, css="prediction")
 
@@ -102,7 +105,8 @@ def _cell(figures: Efficiency) -> Html:
 
 
 def _objections(bench: Workbench, advice: Advice, prediction: Prediction) -> None:
-    if messages := list(dict.fromkeys(violation.message for violation in prediction.violations)):
+    names = site.device_names()
+    if messages := list(dict.fromkeys(names.shorten(found.message) for found in prediction.violations)):
         more = [f"and {len(messages) - SHOWN} more"] * (len(messages) > SHOWN)
         markup.notice(
             "\n• ".join(["These edits are not safe to export.", *messages[:SHOWN], *more]), problem=True

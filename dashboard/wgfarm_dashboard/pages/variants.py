@@ -34,60 +34,57 @@ def by_device(subject: Subject) -> None:
     ran = set(subject.benches["device"][subject.benches["case"] == case])
     variants = list(dict.fromkeys(row.variant for row in rows))
     absent = {d: cell("missing", "not eligible" if d in ran else "not measured") for d in subject.devices}
-    markup.heading(case, "Each variant with its fastest tunables, and what the manifest selects today.")
-    markup.matrix(
-        ["Variant", *map(subject.names.header, subject.devices)],
-        [
-            (
-                name,
-                [
-                    _cell(found[name, d], quantity) if (name, d) in found else absent[d]
-                    for d in subject.devices
-                ],
-            )
-            for name in variants
-        ],
-    )
+    chosen = {row.device: _selected_cell(row) for row in rows if row.selected_status}
+    lines: list[tuple[str, list[Html]]] = [
+        ("What the manifest selects", [chosen.get(device, absent[device]) for device in subject.devices]),
+        ("Each variant at its fastest", []),
+    ]
+    for name in variants:
+        cells = [
+            _cell(found[name, d], quantity) if (name, d) in found else absent[d] for d in subject.devices
+        ]
+        lines.append((name, cells))
+    markup.matrix([case, *map(subject.names.header, subject.devices)], lines, css="variants")
     markup.legend("fails", "no result")
     if timed := [row for row in rows if row.slowdown]:
         _slowdowns(subject, timed, variants)
     return subject.explain_method(rows)
 
 
+def _selected_cell(row: Row) -> Html:
+    place = {"package": row.package, "device": row.device}
+    if row.selected_status in FAILURES:
+        failure = f"✕ {words.status(row.selected_status)}"
+        return cell("wrong", failure, small(row.variant), href=url("correctness", **place))
+    if not row.selected_slowdown:
+        return cell("missing", "no time", small(row.variant))
+    time = tag(
+        "span", tag("b", words.micros(row.selected_us)), f" · {words.factor(row.selected_slowdown)} the best"
+    )
+    href = url("compare", view="Samples", case=row.case, **place)
+    return cell(markup.shade(1 / row.selected_slowdown), time, small(row.variant), href=href)
+
+
 def _cell(row: Row, quantity: str) -> Html:
     place = {"package": row.package, "device": row.device}
-    marks = [badge("★ best", strong=True)] * row.best + [badge("demoted")] * row.demoted
-    marks += [badge("superseded")] * row.superseded + [badge("unverified")] * (row.status == "unverified")
-    selected = None
-    if row.selected:
-        marks.append(badge("● selected"))
-    elif row.selected_status:
-        fared = words.status(row.selected_status)
-        if row.selected_us:
-            fared = f"{words.micros(row.selected_us)}, {words.factor(row.selected_slowdown)} the best"
-        selected = small(badge("● selected"), f" with defaults: {fared}")
+    marks = [badge("★ best", strong=True)] * row.best + [badge("● selected")] * bool(row.selected_status)
+    marks += [badge("demoted")] * row.demoted + [badge("superseded")] * row.superseded
+    marks += [badge("unverified")] * (row.status == "unverified")
     faults = (
         small(f"✕ {row.failures} of {row.tried} settings fail") if row.failures and row.tried > 1 else None
     )
     if row.failures and not row.median_us:
-        what = tag("span", f"✕ {words.status(row.status)} ", *marks)
-        return cell("wrong", what, faults, selected, href=url("correctness", **place))
+        failure = tag("span", f"✕ {words.status(row.status)} ", *marks)
+        return cell("wrong", failure, faults, href=url("correctness", **place))
     if not row.slowdown:
-        return cell(
-            "missing", tag("span", "skipped" if row.status == "skipped" else "no time", *marks), selected
-        )
-    ratio = None if row.best else f" {words.factor(row.slowdown)} "
+        return cell("missing", tag("span", "skipped " if row.status == "skipped" else "no time ", *marks))
+    ratio = " " if row.best else f" · {words.factor(row.slowdown)} "
+    view = "Tunables" if row.tunables else "Samples"
     return cell(
-        "wrong" if row.selected_status in FAILURES else markup.shade(1 / row.slowdown),
-        tag("span", tag("b", amount(row, quantity)), " ", ratio, *marks),
-        *(small(label("", row.tunables)), selected, faults),
-        href=url(
-            "compare",
-            view="Tunables" if row.tunables else "Samples",
-            case=row.case,
-            variant=row.variant,
-            **place,
-        ),
+        markup.shade(1 / row.slowdown),
+        tag("span", tag("b", amount(row, quantity)), ratio, *marks),
+        *(small(label("", row.tunables)), faults),
+        href=url("compare", view=view, case=row.case, variant=row.variant, **place),
         title=f"95% interval: {words.micros(row.low_us)} to {words.micros(row.high_us)}",
     )
 
