@@ -79,8 +79,9 @@ def timed_tuning(files: dict[str, bytes], evidence: Evidence) -> list[str]:
     for edit in edits:
         judge.predict([other for other in edits if other != edit])
     lines.append(lap(f"predict {len(edits)} lists that each lack one edit"))
-    judge.predict([*edits, SetPriority("tiled", 200)])
-    lines.append(lap("predict with an edit for every device"))
+    for priority in (200, 105, 1):
+        judge.predict([*edits, SetPriority("tiled", priority)])
+        lines.append(lap(f"predict with priority {priority} on every device"))
     export_judged(judge, edits)
     return [*lines, lap("export")]
 

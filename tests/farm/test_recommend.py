@@ -255,6 +255,18 @@ def test_a_wrong_default_is_replaced_by_a_right_value(portable):
     assert (advice.after[NVIDIA.name].broken, advice.after[NVIDIA.name].mean) == (0, 1)
 
 
+@pytest.mark.parametrize(
+    "package",
+    [
+        flat_package([variant("never", when=["n < 0"])]),
+        one_variant(sizes=()),
+        one_variant(sizes=(), tests=()),
+    ],
+)
+def test_a_package_with_nothing_to_time_gets_no_edit(package):
+    assert not advice_for(package, [NVIDIA], by_wg({64: 10, 128: 5, 256: 12})).edits
+
+
 def test_what_cannot_be_mended_is_told():
     advice = advice_for(one_variant(), [NVIDIA], lambda *_: "crash")
     assert not advice.edits
@@ -272,6 +284,15 @@ def test_a_setting_that_failed_one_test_is_neither_promoted_nor_the_best():
     assert advice.after[NVIDIA.name].mean == 1
     dodging = Copy("only", {"WG": 256}, Guard(Devices("nvidia"), ("n > 10",)))
     assert {violation.rule for violation in judge.predict([dodging]).violations} == {"failed_elsewhere"}
+
+
+def test_a_default_is_not_moved_to_a_value_with_which_an_unselected_variant_failed():
+    def behaviour(gpu, case, name, tunables):
+        fast = tunables["WG"] == 128
+        return (5 if fast else 10) if name == "first" else "wrong" if fast else 20
+
+    advice = advice_for(two_variants(space=SPACE), [NVIDIA, AMD], behaviour)
+    assert advice.edits == [SetDefaults({"WG": 128}, "first")]
 
 
 def test_a_value_beyond_a_stock_browsers_limits_is_guarded_by_them():

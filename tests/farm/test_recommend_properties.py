@@ -82,13 +82,14 @@ def plan_of(planner, case, profile):
 
 
 def failed_labels(planner, evidence, gpu):
-    """The first lines of WGSL tell variant and workgroup size, and nothing of the case."""
+    """The WGSL tells variant and workgroup size, and nothing of the case. Another CUT is another setting."""
     return {
         candidate.plan.passes[0].wgsl
         for case in planner.package.cases
         for profile in profiles(gpu).values()
         for candidate in planner.candidates(case, profile)
         if candidate.plan
+        and candidate.tunables.get("CUT", 4096) == 4096
         and (outcome := evidence.outcomes[gpu.key, case.id].get(candidate.plan.hash))
         and outcome.status in FAILURES
     }

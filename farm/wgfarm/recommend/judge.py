@@ -38,7 +38,9 @@ class Judge:
         views = self.fleet.views
         self._router = lru_cache(maxsize=32)(lambda edits: Router(self.catalog, edits))
         self._row = lru_cache(maxsize=64 * len(views))(lambda i, edits: self._plan(i, self._router(edits)))
-        self._audit = lru_cache(maxsize=64 * len(views))(lambda i, edits: self._check(i, self._row(i, edits)))
+        self._audit = lru_cache(maxsize=64 * len(views))(
+            lambda i, edits: self._check(i, self._row(i, edits), edits)
+        )
         self.original = self.route(())
         self.best: Floats = np.full_like(self.original.time, np.nan)
         self.finalists: set[Setting] = set()
@@ -62,7 +64,7 @@ class Judge:
         else:
             router = Router(self.catalog, edits, edited)
             routing = Routing([self._plan(i, router) for i in range(len(self.fleet.views))], len(self.cases))
-            audits = [self._check(index, row) for index, row in enumerate(routing.rows)]
+            audits = [self._check(index, row, edits) for index, row in enumerate(routing.rows)]
         return Prediction(
             self.efficiencies(self.original),
             self.efficiencies(routing),
@@ -131,10 +133,14 @@ class Judge:
         picks = zip(self.cases, router.picks(view.profile), strict=True)
         return Row([read(self.catalog, view, case, pick) for case, pick in picks])
 
-    def _check(self, index: int, row: Row) -> Audit:
-        audit = Audit(self.catalog, self.fleet.views[index])
+    def _check(self, index: int, row: Row, edits: Edits) -> Audit:
+        view = self.fleet.views[index]
+        audit = Audit(self.catalog, view)
         for case, old, new in zip(self.cases, self.original.rows[index].readings, row.readings, strict=True):
             audit.check(case, old, new)
+        if not audit.violations:
+            for variant, setting in self._router(_reaching(edits, view)).retuned(view.profile).items():
+                audit.check_retuned(variant, setting)
         return audit
 
     def _audits(self, edits: Edits) -> list[Audit]:

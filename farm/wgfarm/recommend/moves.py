@@ -61,7 +61,7 @@ class MoveFinder:
 
     def __init__(self, judge: Judge, table: Table, conditions: Sequence[Condition], hopeful: bool) -> None:
         self._judge, self._table, self._conditions = judge, table, conditions
-        self._masks = np.array([c.holds for c in conditions], dtype=float).reshape(-1, len(judge.cases))
+        self._masks = np.array([c.holds for c in conditions], dtype=float)
         self._barred = table.blocked if hopeful else table.blocked | table.pending
         self._variants = np.array([setting.variant for setting in table.settings])
         self._scopes = len(judge.fleet.scopes())
@@ -69,6 +69,8 @@ class MoveFinder:
     def moves(self, routing: Routing, scope: Scope, voters: Flags, ceiling: Floats) -> list[Move]:
         """The best few, best first. Each is worth an edit, clear of noise, and gains on held-out cases."""
         judge, table = self._judge, self._table
+        if not table.settings:
+            return []
         rows = judge.fleet.rows(scope)
         weights = (judge.fleet.weights * voters[:, None])[rows]
         ballot = Ballot(judge.options.objective, routing.time[rows], judge.best[rows], weights)

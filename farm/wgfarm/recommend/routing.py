@@ -55,6 +55,11 @@ class Router:
             self._picks[key] = [self._pick(profile, case) for case in self._catalog.cases]
         return self._picks[key]
 
+    def retuned(self, profile: Profile) -> dict[str, Setting]:
+        """The new variants, and those whose values changed, whether or not a case selects them."""
+        settings = {variant: self._setting(variant, profile) for variant in self._priorities}
+        return {variant: setting for variant, setting in settings.items() if setting != Setting(variant)}
+
     def _pick(self, profile: Profile, case: Case) -> Pick | None:
         try:
             if self._planner.skip_reason(case, profile):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from wgfarm.recommend.catalog import Catalog
+from wgfarm.recommend.catalog import Catalog, Setting
 from wgfarm.recommend.fleet import View
 from wgfarm.recommend.prediction import Change, Missing, Rule, Violation
 from wgfarm.recommend.routing import Pick, Reading, Row
@@ -65,6 +65,13 @@ class Audit:
             self._refuse("unverified", case, f"nothing independent has checked {new.pick.setting}")
         elif self._check_record(case, new.pick):
             self._check_speed(case, old, new)
+
+    def check_retuned(self, variant: str, setting: Setting) -> None:
+        """Shapes that no case has may select it. A variant that fails as it is loses nothing."""
+        device = self.view.device.key
+        failure = self.catalog.failure(device, setting)
+        if failure and not (variant == setting.variant and self.catalog.failure(device, Setting(variant))):
+            self._refuse("failed_elsewhere", failure, f"{setting} failed, and the edits make it a default")
 
     def _check_record(self, case: Case, pick: Pick) -> bool:
         failure = self.catalog.failure(self.view.device.key, pick.setting)
