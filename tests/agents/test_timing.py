@@ -49,7 +49,7 @@ def scripted(agent, batch, speed, overhead_us=0.0, busy_host=False):
 
     agent._sentinel = Sentinel(agent._gpu, agent._stopwatch)
     agent._sentinel.pass_overhead_us = overhead_us
-    agent._sentinel.temper = replace(agent._sentinel.temper, warm_up_s=(0, 600), budget_s=600)
+    agent._sentinel.temper = replace(agent._sentinel.temper, warm_up_s=(0, 0), budget_s=600)
     others = mock.patch.object(load, "_others_s", side_effect=count(0, 1e6 * busy_host))
     with mock.patch.object(Stopwatch, "_by_timestamps", take), others:
         report = agent.run(batch, doubling())
