@@ -15,6 +15,8 @@ from tests.farm.commands import Shell, eventually
 from tests.farm.network import Network
 from wgfarm import Farm
 from wgfarm.processes import kill_all
+from wgfarm_agents.locks import card_lock
+from wgfarm_agents.protocol import CPU_CARD
 from wgfarm_agents.software import driver_env
 
 HEAD = "10.77.0.1:6379"
@@ -122,7 +124,9 @@ def test_a_host_without_the_token_or_with_other_versions_is_refused(lab):
 
 
 def test_two_jobs_never_overlap_on_one_card(lab, db):
-    numbers = [launch(lab, db, device) for device in ("llvmpipe*dawn", "llvmpipe*wgpu")]
+    with card_lock(CPU_CARD):
+        numbers = [launch(lab, db, device) for device in ("llvmpipe*dawn", "llvmpipe*wgpu")]
+        eventually(lambda: len(lab.hosts[0].processes("AgentActor.run")) == 2)
     assert [ended(db, number).state for number in numbers] == ["done"] * 2
     with closing(sqlite3.connect(db)) as store:
         spans = store.execute("SELECT began, ended, job FROM batches ORDER BY began").fetchall()

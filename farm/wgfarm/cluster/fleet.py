@@ -11,7 +11,7 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from wgfarm.jobs.posts import HostLeft, Post, PostLost, WorkerDied
+from wgfarm.jobs.posts import BATCHES_AT_ONCE, HostLeft, Post, PostLost, WorkerDied
 from wgfarm_agents.actor import AgentActor, survey_host
 from wgfarm_agents.protocol import Batch, Report, Seat
 from wgfarm_kernels.casedata import CaseData
@@ -80,7 +80,11 @@ class RayPost:
             raise PostLost("it was closed")
         if self._actor is None:
             environment = {"env_vars": dict(self.seat.env)} if self.seat.env else None
-            options = _on(self._node) | {"max_restarts": -1, "max_concurrency": 3, "runtime_env": environment}
+            options = _on(self._node) | {
+                "max_restarts": -1,
+                "max_concurrency": BATCHES_AT_ONCE + 1,
+                "runtime_env": environment,
+            }
             self._actor = ray.remote(AgentActor).options(**options).remote(self.seat)
         return self._actor
 

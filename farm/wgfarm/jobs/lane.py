@@ -1,12 +1,13 @@
 """One device's share of a job: its posts, and how far preparation may run ahead of them."""
 
 import asyncio
+import os
 from collections.abc import Callable
 
 from wgfarm.jobs.recovery import Supervisor
 from wgfarm_agents.protocol import Device
 
-CASES_AHEAD = 12
+CASES_AHEAD = 2 * (os.cpu_count() or 1)
 
 
 class Lane:
@@ -37,7 +38,8 @@ class Lane:
     async def admit(self, size: int, memory: Callable[[], int]) -> None:
         """Waits until there is room for one more case of `size` bytes. There is always room for one."""
         while self._admitted and (
-            self._admitted >= CASES_AHEAD + 2 * len(self.posts) or self._bytes + size > memory()
+            self._admitted >= CASES_AHEAD + sum(post.width for post in self.posts)
+            or self._bytes + size > memory()
         ):
             self._released.clear()
             await self._released.wait()

@@ -5,6 +5,9 @@ from typing import Protocol
 from wgfarm_agents.protocol import Batch, Report, Seat
 from wgfarm_kernels.casedata import CaseData
 
+# The batches that a GPU's agent holds at once, so that some compile while one is measured.
+BATCHES_AT_ONCE = 6
+
 
 class WorkerDied(Exception):
     """The agent's process ended during a call, for a cause that may or may not lie in the batch."""

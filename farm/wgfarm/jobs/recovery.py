@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 
-from wgfarm.jobs.posts import Post, PostLost, WorkerDied
+from wgfarm.jobs.posts import BATCHES_AT_ONCE, Post, PostLost, WorkerDied
 from wgfarm_agents.protocol import Batch, Report, Verdict
 
 # A plan is blamed for a death only when it causes this many while running alone, since a worker can also
@@ -15,11 +15,11 @@ UNEXPLAINED_DEATHS = 3
 
 
 class Supervisor:
-    """Runs batches on one post. Hardware takes two at once, so that one compiles while the other is timed."""
+    """Runs batches on one post."""
 
     def __init__(self, post: Post) -> None:
         self.post = post
-        self.width = 1 if post.seat.device.software else 2
+        self.width = 1 if post.seat.device.software else BATCHES_AT_ONCE
         self._slots = asyncio.Semaphore(self.width)
         self._turn = asyncio.Lock()
 
@@ -28,6 +28,9 @@ class Supervisor:
         unexplained = 0
         while batch.plans:
             report = await self._call(batch, data, slots=1)
+            if self.width > 1 and not _is_final(report):
+                # Another batch may have been the cause.
+                report = await self._call(batch, data, slots=self.width)
             if report and not report.spent:
                 keep(report)
                 return
@@ -45,7 +48,7 @@ class Supervisor:
         for plan in batch.plans:
             for _ in range(DEATHS_TO_BLAME):
                 report = await self._call(replace(batch, plans=(plan,), timed=timed), data, slots=self.width)
-                if report and (not report.spent or _fatal(report)):
+                if _is_final(report):
                     culprits.update(_fatal(report))
                     break
             else:
@@ -74,6 +77,10 @@ class Supervisor:
                 for _ in range(slots):
                     await held.enter_async_context(self._slots)
             yield
+
+
+def _is_final(report: Report | None) -> bool:
+    return report is not None and (not report.spent or bool(_fatal(report)))
 
 
 def _fatal(report: Report | None) -> dict[str, Verdict]:
