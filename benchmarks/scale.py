@@ -64,13 +64,20 @@ class RemotePost(replay.ReplayPost):
         return await self._call(batch, data)
 
 
+def numbered_package(number, revision, cases):
+    """Its inputs and shaders are its own, so that no result is shared. Its outputs are stored."""
+    made = [planted.case(f"n{i}", 256 << i % 8 | i) for i in range(cases)]
+    for case in made:
+        case["inputs"]["x"]["data"] = {"kind": "constant", "value": number}
+        case["outputs"]["y"]["data"] = {"kind": "constant", "value": -number}
+    template = f"{planted.TEMPLATE}// {number}.{revision}\n"
+    parts = {"benches": made[:-1], "tests": made[-1:], "space": {"WORKGROUP_SIZE": SIZES}}
+    return planted.package(name=f"Op{number}", template=template, **parts)
+
+
 def fill(path, packages, cases, devices, plan_s=0.0, jobs=1):
     """Runs jobs into a store. Returns the last one's seconds, and this process's peak memory in MB."""
     share_interpreter()
-    benches = [planted.case(f"n{i}", 256 << i % 8 | i) for i in range(cases - 1)]
-    parts = {"benches": benches, "space": {"WORKGROUP_SIZE": SIZES}}
-    for bench in benches:
-        bench["outputs"]["y"]["data"] = {"kind": "constant", "value": 0}
     with private_ray(), closing(Store(path)) as store:
         import ray
 
@@ -80,11 +87,7 @@ def fill(path, packages, cases, devices, plan_s=0.0, jobs=1):
         replayer = ray.remote(Replayer).options(num_cpus=0, max_concurrency=10_000).remote()
         ray.get(replayer.__ray_ready__.remote())
         for job in range(jobs):
-            # Another name and shader for each, so that no result is shared.
-            made = [
-                planted.package(name=f"Op{i}", template=f"{planted.TEMPLATE}// {i}.{job}\n", **parts)
-                for i in range(packages)
-            ]
+            made = [numbered_package(number, job, cases) for number in range(packages)]
             posts = [RemotePost(number, replayer, plan_s) for number in range(devices)]
             done = replay.run(store, made, fleet=Fleet(posts))
             assert done.measured == packages * cases * devices * CANDIDATES, done

@@ -160,9 +160,9 @@ class Farm:
         with self._store.read() as db:
             return contents.stamp(db, package)
 
-    def compare(self, first: int, second: int) -> "DataFrame":
+    def compare(self, first: int, second: int, *packages: Source) -> "DataFrame":
         with self._store.read() as db:
-            return compare_jobs(db, first, second).frame()
+            return compare_jobs(db, first, second, find_names(db, [*map(_source, packages)])).frame()
 
     def package(self, source: Source) -> Package:
         """A folder's package, or by name the revision that ran last."""

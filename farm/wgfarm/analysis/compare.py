@@ -1,20 +1,21 @@
 """What changed between two jobs, for the candidate that each manifest selects."""
 
+import json
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, select
 
 from wgfarm.analysis.rows import Rows, label
-from wgfarm.analysis.tables import Filter, failure_rows, selected_measurement
+from wgfarm.analysis.tables import Filter, is_faulty, selected_measurement
 from wgfarm.store.devices import load_devices
-from wgfarm.store.jobs import load_job
-from wgfarm.store.schema import measurements, revisions, units
+from wgfarm.store.schema import measurements, results, revisions, units
 from wgfarm_agents import statistics
 from wgfarm_agents.protocol import Device, Estimate
 from wgfarm_kernels.errors import WgfarmError
 
-# Of the changes reported, this share may be false. Between two like jobs, it is the chance of any alarm at all.
+# Of the changes reported, this share may be false. Between two like jobs, it is the chance of any alarm.
 FALSE_DISCOVERY_RATE = 0.01
 
 FINDINGS = ("slower", "newly wrong")
@@ -25,13 +26,16 @@ _COLUMNS = (
 
 
 class _Side(NamedTuple):
+    """A unit and its selected candidate. The first four fields say which units of two jobs are a pair."""
+
     device: str
     package: str
     kind: str
     case: str
+    unit: str
     method: str
     data_key: str | None
-    failures: int
+    broken: bool
     variant: str | None
     plan: str | None
     batch: str | None
@@ -44,63 +48,71 @@ class _Side(NamedTuple):
     sentinel_high: float
 
 
-def compare_jobs(db: Connection, first: int, second: int) -> Rows:
+# A unit's faulty candidates: the status, by variant, tunables as JSON, and mask.
+_Faults = dict[tuple[str, str, str], str]
+
+
+def compare_jobs(db: Connection, first: int, second: int, packages: Sequence[str] = ()) -> Rows:
     """A row for each bench case and device, and for each test whose failures changed.
 
     `verdict` is faster, slower, same, unsure, not measured again, newly wrong, fixed, added or removed.
     """
-    before, after = _sides(db, first), _sides(db, second)
+    jobs = [Filter(packages, job=number) for number in (first, second)]
+    before, after = (_sides(db, job) for job in jobs)
     devices = {device.key: device for device in load_devices(db)}
     successor = _successors({s.device for s in before}, {s.device for s in after}, devices)
     earlier = {(successor.get(s.device, s.device), s.package, s.kind, s.case): s for s in before}
     if earlier.keys().isdisjoint(side[:4] for side in after):
         raise WgfarmError(f"jobs {first} and {second} have finished no case on a common device")
-    failed_before, failed_after = _failures(db, first), _failures(db, second)
+    faults = _faults(db, jobs[0]) | _faults(db, jobs[1])
     rows: list[list[Any]] = []
     tested: list[tuple[float, list[Any]]] = []
     for new in after:
-        old, name = earlier.pop(new[:4], None), devices[new.device].name
-        was = failed_before[devices[old.device].name, *old[1:4]] if old and old.failures else {}
-        now = failed_after[name, *new[1:4]] if new.failures else {}
-        verdict, note, p = _judge(old, new, was, now)
+        old = earlier.pop(new[:4], None)
+        verdict, note, p = _judge(old, new, faults.get(old.unit, {}) if old else {}, faults.get(new.unit, {}))
         if new.kind == "bench" or verdict in ("newly wrong", "fixed"):
-            old_us = old.median if old else None
-            ratio = new.median / old_us if new.median and old_us else None
-            rows.append(
-                [*new[1:4], name, verdict, note, old and old.variant, new.variant, old_us, new.median, ratio]
-            )
+            rows.append(_row(new, devices, verdict, note, old, new))
             if p is not None:
                 tested.append((p, rows[-1]))
     _withdraw_weak_claims(tested)
-    rows += [
-        [*old[1:4], devices[old.device].name, "removed", "", old.variant, None, old.median, None, None]
-        for old in earlier.values()
-        if old.kind == "bench"
-    ]
+    rows += [_row(old, devices, "removed", "", old, None) for old in earlier.values() if old.kind == "bench"]
     return Rows(_COLUMNS, sorted(rows, key=lambda row: row[:4]))
 
 
-def _judge(
-    old: _Side | None, new: _Side, was: dict[str, str], now: dict[str, str]
-) -> tuple[str, str, float | None]:
+def _row(
+    where: _Side, devices: dict[str, Device], verdict: str, note: str, old: _Side | None, new: _Side | None
+) -> list[Any]:
+    before, after = old.median if old else None, new.median if new else None
+    ratio = after / before if before and after else None
+    name = devices[where.device].name
+    return [*where[1:4], name, verdict, note, old and old.variant, new and new.variant, before, after, ratio]
+
+
+def _judge(old: _Side | None, new: _Side, was: _Faults, now: _Faults) -> tuple[str, str, float | None]:
     """The verdict, its reason, and the p-value if times were compared."""
-    if fresh := [f"{candidate}: {status}" for candidate, status in now.items() if candidate not in was]:
-        return "newly wrong", "; ".join(fresh), None
+    if fresh := [candidate for candidate in now if candidate not in was]:
+        named = (f"{label(v, json.loads(t), m) or 'the case'}: {now[v, t, m]}" for v, t, m in fresh)
+        return "newly wrong", "; ".join(named), None
     if old is None:
         return "added", "", None
+    if new.broken and not old.broken:
+        return "newly wrong", f"the selected variant, {new.variant}, does not work", None
+    if old.variant and not new.variant:
+        return "newly wrong", "no variant is selected any more", None
     if not (old.median and new.median):
-        return ("fixed", "", None) if was and not now else ("unsure", "not timed in both jobs", None)
-    if (old.batch, old.plan) == (new.batch, new.plan):
+        mended = (was and not now) or (old.broken and not new.broken)
+        return ("fixed", "", None) if mended else ("unsure", "not timed in both jobs", None)
+    if old.batch == new.batch and old.plan == new.plan:
         return "not measured again", "", None
     if old.data_key != new.data_key:
         return "unsure", "the inputs differ", None
-    if (old.method, old.clock) != (new.method, new.clock):
+    if old.method != new.method or old.clock != new.clock:
         return "unsure", "timed by different methods", None
     if old.batch != new.batch and not statistics.same_state(Estimate(*old[-3:]), Estimate(*new[-3:])):
         return "unsure", "the device was in another state", None
     times = Estimate(new.median, new.low, new.high), Estimate(old.median, old.low, old.high)
     verdict = statistics.compare(*times)
-    if verdict in ("faster", "slower") and (old.device, old.plan) == (new.device, new.plan):
+    if verdict in ("faster", "slower") and old.device == new.device and old.plan == new.plan:
         return "unsure", "the plan and the device are the same", None
     return verdict, "", statistics.p_value(*times)
 
@@ -114,38 +126,29 @@ def _withdraw_weak_claims(tested: list[tuple[float, list[Any]]]) -> None:
             row[4:6] = "unsure", f"could be chance among {len(ranked)} comparisons"
 
 
-def _sides(db: Connection, number: int) -> list[_Side]:
+def _sides(db: Connection, job: Filter) -> list[_Side]:
     query = (
         select(
             units.c.device,
             revisions.c.package,
-            *units.c[
-                "kind",
-                "case",
-                "method",
-                "data_key",
-                "failures",
-                "selected",
-                "selected_plan",
-                "selected_batch",
-            ],
+            *units.c["kind", "case", "id", "method", "data_key", "broken"],
+            *units.c["selected", "selected_plan", "selected_batch"],
             *measurements.c[_Side._fields[-7:]],
         )
         .join_from(units, revisions)
         .outerjoin(measurements, selected_measurement())
-        .where(units.c.job == load_job(db, number).id, units.c.finished.is_not(None))
+        .where(*job.conditions(db))
     )
     return list(map(_Side._make, db.execute(query).all()))
 
 
-def _failures(db: Connection, number: int) -> dict[tuple[str, ...], dict[str, str]]:
-    found: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
-    for row in failure_rows(db, Filter(job=number)).records():
-        candidate = label(row["variant"], row["tunables"], row["mask"]) or "the case"
-        # A faulty candidate that becomes the selected one is news too.
-        found[row["device"], row["package"], row["kind"], row["case"]] |= {candidate: row["status"]} | (
-            {f"{candidate}, now selected": row["status"]} if row["selected"] else {}
-        )
+def _faults(db: Connection, job: Filter) -> dict[str, _Faults]:
+    query = select(*results.c["unit", "variant", "tunables", "mask", "status"]).join_from(units, results)
+    found: dict[str, _Faults] = defaultdict(dict)
+    for unit, variant, tunables, mask, status in db.execute(
+        query.where(*job.conditions(db), is_faulty())
+    ).all():
+        found[unit][variant, tunables, mask] = status
     return found
 
 

@@ -63,6 +63,11 @@ def from_units(*columns: Any) -> Select[*tuple[Any, ...]]:
     return select(*columns).select_from(units).join(revisions).join(devices, devices.c.id == units.c.device)
 
 
+def is_faulty() -> ColumnElement[bool]:
+    """A failed candidate, or the one row of a case that is itself at fault."""
+    return and_(units.c.failures > 0, or_(results.c.status.in_(FAILURES), results.c.variant == ""))
+
+
 def selected_measurement() -> ColumnElement[bool]:
     return and_(measurements.c.batch == units.c.selected_batch, measurements.c.plan == units.c.selected_plan)
 
@@ -135,8 +140,7 @@ def result_rows(db: Connection, where: Filter, *, masks: bool = False, samples: 
 
 def failure_rows(db: Connection, where: Filter) -> Rows:
     """The faulty candidates and cases. `differences` lists port, index, value found and value wanted."""
-    faulty = or_(results.c.status.in_(FAILURES), results.c.variant == "")
-    query = _candidates(measurements.c.differences).where(*where.conditions(db), units.c.failures > 0, faulty)
+    query = _candidates(measurements.c.differences).where(*where.conditions(db), is_faulty())
     return _rows(db, query, tunables=_tunables, differences=_differences)
 
 

@@ -192,7 +192,7 @@ class Sheet:
         unplanned: Status = "skipped" if candidate.over_limit else "compile_error"
         return {
             "variant": candidate.variant,
-            "tunables": json.dumps(candidate.tunables),
+            "tunables": json.dumps(candidate.tunables, sort_keys=True),
             "mask": entry.mask,
             "extra": entry.extra,
             "demoted": candidate.demoted,
