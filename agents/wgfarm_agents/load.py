@@ -6,6 +6,7 @@ import psutil
 
 # The system counts processor time in ticks of 10 ms.
 _COUNTING_ERROR_S = 0.02
+_MOST_SHARE = 0.9
 
 
 class Load:
@@ -18,7 +19,8 @@ class Load:
         """The factor by which even the best sample may be too slow. A dispatch waits for its last thread."""
         others_s = _others_s() - self._others_before - _COUNTING_ERROR_S
         share = others_s / (time.monotonic() - self._began + _COUNTING_ERROR_S) / (psutil.cpu_count() or 1)
-        return 1 + min(max(3 * share, 0.0), 1.0)
+        share = min(max(share, 0.0), _MOST_SHARE)
+        return max(min(1 + 3 * share, 2.0), 1 / (1 - share))
 
 
 def _others_s() -> float:

@@ -11,7 +11,7 @@ from statistics import fmean
 from wgfarm_agents.load import Load
 from wgfarm_agents.protocol import Method, Timing
 from wgfarm_agents.runtimes import Dispatch
-from wgfarm_agents.sampling import Samples, race
+from wgfarm_agents.sampling import Samples, gain, race
 from wgfarm_agents.sentinel import Sentinel
 from wgfarm_agents.statistics import estimate, median, spread
 from wgfarm_agents.stopwatch import MOST_SHOTS, Shot, Stopwatch
@@ -52,6 +52,11 @@ class Entrant:
     lanes: list[Call] = field(default_factory=list)
 
 
+def _lasting(seconds: float) -> Callable[[], bool]:
+    deadline = time.monotonic() + seconds
+    return lambda: time.monotonic() < deadline
+
+
 class Measurement:
     def __init__(
         self, space: Workspace, stopwatch: Stopwatch, sentinel: Sentinel, method: Method, watch: WatchRound
@@ -71,9 +76,7 @@ class Measurement:
         with self._space.gpu.chore():
             self._sentinel.warm_up()
         load = Load() if self._space.gpu.software else None
-        first = self._calibrate()
-        deadline = time.monotonic() + temper.budget_s
-        samples = race(first, favourites, self._draw, lambda: time.monotonic() < deadline)
+        samples = self._race(favourites)
         if not self._sentinel_samples:
             raise UselessClockError
         # Plans were measured in different rounds, so what the sentinel moved between rounds is doubt.
@@ -87,6 +90,19 @@ class Measurement:
                 call = replace(call, low=min(call.low, min(values) / slowdown))
             timings[key] = Timing(tuple(values), call, entrants[key].calls, self._stopwatch.clock, sentinel)
         return timings
+
+    def _race(self, favourites: Collection[str]) -> Samples:
+        """Starts over if the device sped up meanwhile: the heats then wronged their losers."""
+        temper = self._sentinel.temper
+        # A software device changes its speed all the time, and its intervals allow for that.
+        for _ in range(1 if self._space.gpu.software else _ATTEMPTS):
+            self._readings, self._sentinel_samples = [], []
+            first = self._calibrate()
+            samples = race(first, favourites, self._draw, _lasting(temper.budget_s))
+            clock_gain = max(self._readings) / self._readings[-1] if self._readings else 1.0
+            if max(gain(first, samples), clock_gain) <= temper.disturbed:
+                break
+        return samples
 
     def _calibrate(self) -> Samples:
         """Finds how many calls make a sample long enough, and returns each plan's first samples."""

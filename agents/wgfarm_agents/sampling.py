@@ -41,6 +41,11 @@ def race(first: Samples, favourites: Collection[str], draw: Draw, in_budget: Cal
     return samples
 
 
+def gain(first: Samples, samples: Samples) -> float:
+    """The most by which a plan became faster than its best first sample. The device may have sped up."""
+    return max(min(first[plan]) / median(samples[plan]) for plan in first)
+
+
 def _heats(samples: Samples, draw: Draw, in_budget: Callable[[], bool]) -> None:
     best = min(median(values) for values in samples.values())
     running = [plan for plan in samples if min(samples[plan]) < best * _HOPELESS]

@@ -35,7 +35,7 @@ class Temper:
     budget_s: float
 
 
-HARDWARE = Temper(4096, 2048, 1.05, 0.0, warm_up_s=(0.04, 1.0), sample_us=150.0, budget_s=0.5)
+HARDWARE = Temper(4096, 2048, 1.05, 0.0, warm_up_s=(0.1, 1.0), sample_us=150.0, budget_s=0.5)
 SOFTWARE = Temper(2048, 256, 1.5, 0.15, warm_up_s=(0.0, 0.05), sample_us=1000.0, budget_s=0.3)
 
 
@@ -79,7 +79,7 @@ class Sentinel:
         return Shot([self._call], 1, self.history.usual())
 
     def warm_up(self) -> None:
-        """Keeps the device busy until its clocks settle, or are back where they were."""
+        """Keeps the device busy until its clocks are back where they were, or, the first time, settle."""
         started = time.monotonic()
         if started - self.last_used < _STAYS_WARM_S:
             return
@@ -92,7 +92,9 @@ class Sentinel:
                 if not self.history.is_disturbed(readings[-1]):
                     return
             spent = time.monotonic() - started
-            if spent > most_s or (spent > least_s and has_settled(readings)):
+            # A clock can also be steady at its idle speed.
+            settled = not self.history.usual() and spent > least_s and has_settled(readings)
+            if settled or spent > most_s:
                 break
         for reading in readings[-3:]:
             self.history.add(reading)

@@ -114,6 +114,18 @@ def _calm_and_throttled(agent, batch):
     return calm, scripted(agent, batch, lambda number: 3.0 if number == seen[-1] else 1.0)
 
 
+def _speeding_up(agent, batch):
+    """The first rounds are three times too slow, and nothing tells the agent what is usual."""
+    with mock.patch.object(agent._gpu, "software", False), mock.patch.object(Sentinel, "warm_up"):
+        return scripted(agent, batch, lambda number: 3.0 if number < 4 else 1.0)[0]
+
+
+def test_heats_on_a_clock_that_had_not_yet_risen_are_run_again(worker):
+    plans = tuple(plan(*[DOUBLE] * passes) for passes in range(1, 7))
+    report = worker.call(_speeding_up, Batch(plans, timed=True))
+    assert medians(report, *plans) == pytest.approx([10, 20, 30, 40, 50, 60])
+
+
 def test_a_device_that_stays_throttled_shows_in_the_sentinel(worker):
     batch = Batch((ONE,), timed=True)
     calm, slow = (worker.call(scripted, batch, speed)[0].timings[ONE.hash] for speed in (steady, throttled))
@@ -154,7 +166,7 @@ def test_no_cold_call_finds_the_buffers_of_another(worker):
 def _warm_ups(agent):
     sentinel = Sentinel(agent._gpu, agent._stopwatch)
     sentinel.temper = replace(sentinel.temper, warm_up_s=(0, 600))
-    clocks = iter([400, 300, 200, 100, 100, 100, 100])
+    clocks = iter([400, 300, 200, 100, 100, 100, 300, 300, 300, 300, 100])
     bursts = []
     with mock.patch.object(Stopwatch, "take", side_effect=lambda shots: [next(clocks)]) as take:
         for last_used in (-1e9, -1e9, 1e18):
@@ -164,8 +176,8 @@ def _warm_ups(agent):
     return bursts
 
 
-def test_warming_up_lasts_until_the_clocks_settle_and_is_not_repeated(worker):
-    assert worker.call(_warm_ups) == [6, 1, 0]
+def test_warming_up_lasts_until_the_clocks_are_up_and_is_not_repeated(worker):
+    assert worker.call(_warm_ups) == [6, 5, 0]
 
 
 def _two_at_once(agent, as_hardware):
