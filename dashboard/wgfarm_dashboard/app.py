@@ -2,7 +2,6 @@
 
 import streamlit as st
 
-from wgfarm import WgfarmError
 from wgfarm_dashboard import filters, markup
 from wgfarm_dashboard.pages import compare, correctness, fleet, jobs, overview, tune
 
@@ -26,7 +25,5 @@ def main() -> None:
     script = (markup.ASSETS / "links.js").read_text(encoding="utf-8")
     st.html(f"<script>{script}</script>", unsafe_allow_javascript=True)
     filters.begin_page()
-    try:
+    with markup.problems():
         page.run()
-    except WgfarmError as error:
-        markup.notice(error, problem=True)

@@ -4,12 +4,15 @@ Text from a package or a store is shown only through this module, `st.code`, the
 and a chart's data. Every other Streamlit label is Markdown.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from html import escape
 from pathlib import Path
 from urllib.parse import urlencode
 
 import streamlit as st
+
+from wgfarm import WgfarmError
 
 ASSETS = Path(__file__).with_name("assets")
 
@@ -77,6 +80,15 @@ def remark(*text: object) -> None:
 def notice(*texts: object, problem: bool = False) -> None:
     if texts:
         show(*(tag("div", text, css="notice problem" if problem else "notice") for text in texts))
+
+
+@contextmanager
+def problems() -> Iterator[None]:
+    """Shows a `WgfarmError` in place of the rest. Each fragment needs its own, since it runs by itself."""
+    try:
+        yield
+    except WgfarmError as error:
+        notice(error, problem=True)
 
 
 def table(

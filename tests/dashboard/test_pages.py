@@ -29,7 +29,7 @@ def assert_shown_as_text(page):
 
 
 def test_markup_shows_as_text_on_every_page(page, site):
-    visit(page, site, "compare", case=MARKUP, device=SOFTWARE.name, against=DAWN.name)
+    visit(page, site, "compare", case=MARKUP, device=SOFTWARE.name, other=DAWN.name)
     for view in (
         "Cases",
         "Samples",
@@ -56,7 +56,7 @@ def test_a_cell_leads_to_its_worst_case_and_back(page, site):
     page.evaluate("window.sameLoad = true")
     after(page, page.locator(".matrix td a").nth(1).click)
     assert filters(page) == {"package": "ai.onnx.Neg", "device": WGPU.name}
-    assert re.search(r"1\.54 ms · 25\.6. the best", text(page)) and "demoted" in text(page)
+    assert re.search(r"1\.54 ms · 25\.6", text(page)) and "demoted" in text(page)
     after(page, page.go_back)
     assert "Where is it wrong?" in text(page) and page.evaluate("window.sameLoad")
 

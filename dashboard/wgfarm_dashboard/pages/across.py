@@ -11,7 +11,7 @@ from wgfarm_dashboard.markup import Html, badge, join, small, tag
 from wgfarm_dashboard.pages.subject import Subject
 from wgfarm_dashboard.site import Row
 
-_VERDICTS = ["faster", "slower", "same", "unsure"]
+_VERDICTS = {"faster": charts.BLUE, "slower": charts.AMBER, "same": charts.GREEN, "unsure": charts.GREY}
 _SHARED_BY_RUNTIMES = ["host", "card", "adapter"]
 
 
@@ -21,7 +21,7 @@ def devices(subject: Subject) -> None:
     if not others:
         return subject.stop("This package has been timed on one device only.")
     with subject.bar:
-        second = filters.choose("Against", "against", others, subject.names.text)
+        second = filters.choose("Other device", "other", others, subject.names.text)
     return _versus(subject, first, second)
 
 
@@ -34,7 +34,7 @@ def runtimes(subject: Subject) -> None:
         if a.runtime < b.runtime
     }
     ordered = sorted(found, key=lambda pair: [*map(subject.devices.index, pair)])
-    pairs = {" against ".join(map(subject.names.text, pair)): pair for pair in ordered}
+    pairs = {" and ".join(map(subject.names.text, pair)): pair for pair in ordered}
     if not pairs:
         return subject.stop("No adapter has timed this package through both runtimes.")
     with subject.bar:
@@ -55,7 +55,7 @@ def _versus(subject: Subject, first: str, second: str) -> None:
     )
     _ratios(rows, [row.case for row in rows], f"Time on {b}, as a multiple of that on {a}")
     markup.table(
-        ["Case", *map(subject.names.inline, (first, second)), "Ratio", "The first's kernel on the second"],
+        ["Case", *map(subject.names.inline, (first, second)), "Ratio", "First's kernel, run on second"],
         [
             (
                 row.case,
@@ -81,12 +81,14 @@ def _ratios(rows: list[Row], names: list[str], title: str) -> None:
     ]
     if points:
         points.sort(key=lambda point: -point["x"])
-        x = alt.X("x:Q", title=title, scale=charts.log_scale(), axis=charts.ratio_axis())
+        x = alt.X("x:Q", **charts.ratios([point["x"] for point in points], title))
         base = charts.of(points).encode(x=x, y=charts.by_row([point["row"] for point in points]))
         dots = base.mark_point(filled=True, size=110, opacity=1)
         chart = alt.layer(
             base.mark_rule(color=charts.GREY).encode(x2="one:Q"),
-            dots.encode(tooltip=charts.tips("ratio"), **charts.series(_VERDICTS)),
+            dots.encode(
+                tooltip=charts.tips("ratio"), **charts.series(list(_VERDICTS), list(_VERDICTS.values()))
+            ),
         )
         charts.show(chart, "The ratio of two times, for each case", rows=len(points))
 
@@ -104,8 +106,7 @@ def jobs(subject: Subject) -> None:
         second = filters.choose(
             "After", "after", [number for number in reversed(ran) if number != first], name
         )
-    changes = site.read(site.farm().compare, int(first), int(second))
-    rows = site.rows(changes[changes["package"] == subject.package])
+    rows = site.rows(site.read(site.farm().compare, int(first), int(second), subject.package))
     rows.sort(key=lambda row: (row.verdict not in FINDINGS, row.verdict != "faster", -(row.ratio or 0)))
     counts = ", ".join(f"{n} {verdict}" for verdict, n in Counter(row.verdict for row in rows).most_common())
     markup.heading(f"Job {second} against job {first}", f"For the selected kernels: {counts or 'no change'}.")

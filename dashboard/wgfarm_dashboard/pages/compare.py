@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from wgfarm_dashboard import filters, site
+from wgfarm_dashboard import filters, markup, site, words
 from wgfarm_dashboard.pages import across, tunables, variants
 from wgfarm_dashboard.pages.subject import Subject
 
@@ -23,8 +23,20 @@ def draw() -> None:
     packages = site.farm().packages()
     if packages.empty:
         return site.explain_emptiness()
-    view = filters.switch("View", "view", list(_VIEWS), label_visibility="collapsed")
+    top = st.container(horizontal=True, vertical_alignment="center")
+    with top:
+        view = filters.switch("View", "view", list(_VIEWS), label_visibility="collapsed")
     bar = st.container(horizontal=True, vertical_alignment="bottom")
     with bar:
         package = filters.package(list(packages["package"]))
+    with top:
+        _point_to_failures(package)
     return _VIEWS[view](Subject(package, bar))
+
+
+def _point_to_failures(package: str) -> None:
+    """A fast kernel here may be wrong on a case that this view does not show."""
+    for row in site.rows(site.read(site.farm().standings, package).head(1)):
+        if row.package_failures:
+            text = markup.alarm(f"{words.count(row.package_failures, 'failure')} in this package")
+            markup.show(markup.tag("a", text, href=markup.url("correctness", package=package)))

@@ -104,16 +104,16 @@ def by_hand(bench: Workbench) -> list[Edit]:
             )
             for name, value in kept["tunables"].items()
         }
-    try:
-        wanted: dict[str, Any] = {
-            "priority": priority,
-            "tunables": {name: _parsed(name, text) for name, text in texts.items()},
-        }
-        bench.by_hand(variant, scopes[scope], **wanted)
-        made[variant, scope] = wanted
-    except WgfarmError as error:
-        markup.notice(error, problem=True)
-    found = [e for (name, where), own in made.items() for e in bench.by_hand(name, scopes.get(where), **own)]
+    with markup.problems():
+        tunables = {name: _parsed(name, text) for name, text in texts.items()}
+        bench.by_hand(variant, scopes[scope], priority=priority, tunables=tunables)
+        made[variant, scope] = {"priority": priority, "tunables": tunables}
+    found = [
+        edit
+        for (name, where), own in made.items()
+        if where in scopes
+        for edit in bench.by_hand(name, scopes[where], **own)
+    ]
     if found:
         markup.show(*(tag("div", tag("b", edit.title)) for edit in found))
         st.button("Undo changes by hand", icon=":material/undo:", on_click=_forget, args=(made,))

@@ -59,16 +59,18 @@ def look_button(software: bool) -> None:
 
 
 @st.fragment(run_every=REFRESH_S)
+@markup.problems()
 def _seats() -> None:
     seats = site.rows(site.farm().devices(look=False))
     names = words.DeviceNames(seat.device for seat in seats)
     order = names.ordered(seat.device for seat in seats)
     seats.sort(key=lambda seat: (seat.host, order.index(seat.device)))
     markup.table(
-        ["Host", "Device", "State", "Backend", "Driver", "Runtime", "Last seen"],
+        ["Host", "Card", "Device", "State", "Backend", "Driver", "Runtime", "Last seen"],
         [
             (
-                *(seat.host, names.inline(seat.device), _state(seat), seat.backend, seat.driver),
+                *(seat.host, tag("span", seat.card[:12], title=seat.card)),
+                *(names.inline(seat.device), _state(seat), seat.backend, seat.driver),
                 *(f"{seat.runtime} {seat.runtime_version}", words.moment(seat.seen)),
             )
             for seat in seats

@@ -46,6 +46,7 @@ def _packages(job: Job) -> str:
     )
 
 
+@markup.problems()
 def _progress(number: int, was_active: bool) -> None:
     job = site.farm().job(number)
     if job.active != was_active:

@@ -7,21 +7,11 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from wgfarm import WgfarmError
 from wgfarm.jobs.request import DEFAULT_PRESET
 from wgfarm_dashboard import markup, site, words
 from wgfarm_dashboard.pages.fleet import look_button
 from wgfarm_kernels.package import Package
 from wgfarm_kernels.sources import library_names, load_packages
-
-
-@st.fragment
-def draw() -> None:
-    markup.heading("Launch a job", "Tests first, then benchmarks. Only what the store lacks is measured.")
-    try:
-        _form()
-    except WgfarmError as error:
-        markup.notice(error, problem=True)
 
 
 @cache
@@ -30,7 +20,10 @@ def _library() -> dict[str, str]:
     return {load_packages(name)[0].source: name for name in library_names()}
 
 
-def _form() -> None:
+@st.fragment
+@markup.problems()
+def draw() -> None:
+    markup.heading("Launch a job", "Tests first, then benchmarks. Only what the store lacks is measured.")
     farm = site.farm()
     stored = site.rows(farm.packages())
     library = _library()

@@ -155,7 +155,7 @@ def _cell(row: Row) -> Html:
     if row.broken:
         others = small(f"others {words.percent(row.efficiency)}") if row.timed else None
         return cell("wrong", f"✕ {row.broken} broken", others, href=href, title=title)
-    faults = f"✕ {row.failures} failing" if row.failures else "unverified" * bool(row.unverified)
+    faults = markup.alarm(f"{row.failures} failing") if row.failures else "unverified" * bool(row.unverified)
     if not row.timed:
         text = "skipped" if row.skipped == row.cases else "not timed"
         return cell("missing", text, small(faults), href=href, title=title)

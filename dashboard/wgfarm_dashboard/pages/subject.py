@@ -63,8 +63,9 @@ class Subject:
 
     def choose_quantity(self) -> str:
         declared = {"Time": True, "GB/s": self.benches["bytes"].any(), "GFLOP/s": self.benches["flops"].any()}
+        offered = [name for name in QUANTITIES if declared[name]]
         with self.bar:
-            return filters.switch("Quantity", "quantity", [name for name in QUANTITIES if declared[name]])
+            return filters.switch("Quantity", "quantity", offered) if len(offered) > 1 else "Time"
 
     def read(
         self,

@@ -85,6 +85,7 @@ def _heat_map(leaders: list[Row], first: str, second: str) -> None:
     markup.matrix(
         [markup.join(f"{first} →", tag("div", f"{second} ↓")), *map(_written, across)],
         [(_written(y), [_heat(found.get((x, y))) for x in across]) for y in down],
+        css="heat",
     )
     markup.legend("fails", "not tried")
 

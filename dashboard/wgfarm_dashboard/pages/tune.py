@@ -130,6 +130,7 @@ def _offer_to_measure(bench: Workbench, missing: Sequence[Missing]) -> None:
         markup.notice(shortfall, problem=True)
 
 
+@markup.problems()
 def _await_job(key: str) -> None:
     job = site.farm().job(st.session_state[key])
     if not job.active:

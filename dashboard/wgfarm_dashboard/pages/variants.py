@@ -1,5 +1,7 @@
 """Variants against each other: by device, by case and by problem size."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import altair as alt
@@ -12,6 +14,7 @@ from wgfarm_dashboard.markup import Html, badge, cell, small, tag, url
 from wgfarm_dashboard.pages.subject import QUANTITIES, Subject
 from wgfarm_dashboard.site import Row
 
+_SLOWDOWN = "Time, as a multiple of the best"
 _SIZES = {
     "elements": "Elements in all inputs and outputs",
     "bytes": "Bytes moved",
@@ -58,9 +61,7 @@ def _selected_cell(row: Row) -> Html:
         return cell("wrong", failure, small(row.variant), href=url("correctness", **place))
     if not row.selected_slowdown:
         return cell("missing", "no time", small(row.variant))
-    time = tag(
-        "span", tag("b", words.micros(row.selected_us)), f" · {words.factor(row.selected_slowdown)} the best"
-    )
+    time = tag("span", tag("b", words.micros(row.selected_us)), f" · {words.factor(row.selected_slowdown)}")
     href = url("compare", view="Samples", case=row.case, **place)
     return cell(markup.shade(1 / row.selected_slowdown), time, small(row.variant), href=href)
 
@@ -100,14 +101,15 @@ def _slowdowns(subject: Subject, rows: list[Row], variants: list[str]) -> None:
             "time": words.micros(time),
         }
 
-    x = alt.X(
-        "x:Q", title="Time, as a multiple of the best", scale=charts.log_scale(), axis=charts.ratio_axis()
-    )
+    every = [slowdown for row in rows for slowdown in (row.slowdown, row.selected_slowdown) if slowdown]
+    x = alt.X("x:Q", **charts.ratios(every, _SLOWDOWN))
     y = charts.by_row([subject.names.text(device) for device in subject.devices])
     shared: dict[str, Any] = {"x": x, "y": y, "tooltip": charts.tips("candidate", "time")}
     points = charts.of(point(r, r.slowdown, r.median_us, label(r.variant, r.tunables)) for r in rows)
     layers = [
-        points.mark_point(filled=True, size=130, opacity=0.9).encode(**shared, **charts.series(variants))
+        points.mark_point(filled=True, size=130, opacity=0.9).encode(
+            **shared, **charts.series(sorted(variants))
+        )
     ]
     if chosen := [point(r, r.selected_slowdown, r.selected_us, "selected") for r in rows if r.selected_us]:
         layers.append(charts.of(chosen).mark_point(size=380, color=charts.GREY, opacity=1).encode(**shared))
@@ -169,27 +171,19 @@ def by_size(subject: Subject) -> None:
     with left:
         markup.heading(f"{quantity} against size", "Each variant with its fastest tunables.")
         title = "Time (µs)" if quantity == "Time" else f"Throughput ({unit})"
-        _lines(
-            rows, by, column, alt.Y("y:Q", title=title, scale=charts.log_scale(), axis=alt.Axis(tickCount=5))
-        )
+        _lines(rows, by, column, partial(charts.logarithmic, title=title))
     with right:
         markup.heading(
             "Where variants cross", "A dashed line is the first size at which another is clearly faster."
         )
-        title = "Time, as a multiple of the best"
-        _lines(
-            rows,
-            by,
-            "slowdown",
-            alt.Y("y:Q", title=title, scale=charts.log_scale(), axis=charts.ratio_axis()),
-        )
+        _lines(rows, by, "slowdown", partial(charts.ratios, title=_SLOWDOWN))
     if crossings := [row for row in rows if row.overtakes]:
         lines = [(r.variant, r.overtakes, r.case, f"{getattr(r, by):,.0f}") for r in crossings]
         markup.table(["Takes the lead", "From", "At the case", by.capitalize()], lines, numbers=(3,))
     return subject.explain_method(rows)
 
 
-def _lines(rows: list[Row], by: str, column: str, y: alt.Y) -> None:
+def _lines(rows: list[Row], by: str, column: str, axis: Callable[[list[float]], dict[str, Any]]) -> None:
     points = [
         {
             "x": getattr(row, by),
@@ -208,7 +202,8 @@ def _lines(rows: list[Row], by: str, column: str, y: alt.Y) -> None:
     if not points:
         return markup.notice("These cases do not declare that quantity.")
     variants = sorted({row.variant for row in rows})
-    x = alt.X("x:Q", title=_SIZES[by], scale=charts.log_scale(), axis=alt.Axis(format="~s", tickCount=5))
+    x = alt.X("x:Q", **charts.logarithmic([point["x"] for point in points], _SIZES[by], "~s"))
+    y = alt.Y("y:Q", **axis([point["y"] for point in points]))
     base = charts.of(points).encode(x=x)
     chart = alt.layer(
         base.mark_rule(strokeDash=[4, 4], color=charts.GREY).transform_filter("datum.crossing"),
