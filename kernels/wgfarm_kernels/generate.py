@@ -91,7 +91,9 @@ def _waves(data: Waves, count: int) -> Source:
     def source(start: int, stop: int) -> Array:
         first = (sine[: stop - start] * np.exp(1j * data.sin_step * start)).imag
         second = (cosine[: stop - start] * np.exp(1j * data.cos_step * start)).real
-        return np.asarray(float(data.offset) + float(data.scale) * (0.7 * first + 0.3 * second))
+        values = np.asarray(float(data.offset) + float(data.scale) * (0.7 * first + 0.3 * second))
+        # Adding 0 leaves no negative zero, which would tie with a positive one in some kernels only.
+        return np.round(values / data.srq_step) * data.srq_step + 0.0 if data.srq_step else values
 
     return source
 

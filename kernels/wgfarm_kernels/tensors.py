@@ -137,6 +137,7 @@ class Waves(Data):
     cos_step: Finite = 0.07
     scale: Finite = 1
     offset: Finite = 0
+    srq_step: Bound | None = None
 
 
 AnyData = Annotated[Values | Constant | Linspace | NegativeInfinity | Waves, Field(discriminator="kind")]
@@ -183,7 +184,9 @@ class Tensor(Spec):
         """All that decides the elements, as small JSON-like data."""
         fields = {name: getattr(self, name) for name in Tensor.model_fields if name not in _COMPARISON}
         if self.data is not None:
-            fields["data"] = {k: v.digest if isinstance(v, Literals) else v for k, v in self.data}
+            fields["data"] = {
+                k: v.digest if isinstance(v, Literals) else v for k, v in self.data if v is not None
+            }
         return fields
 
     @model_validator(mode="after")

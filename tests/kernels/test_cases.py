@@ -63,6 +63,12 @@ def test_waves_follow_their_formula_across_blocks():
     )
 
 
+def test_waves_with_a_quantization_step_are_its_nearest_multiples():
+    smooth, stepped = (made(data([500], kind="fillFloat32", **keys)) for keys in ({}, {"srqStep": 0.25}))
+    assert set(stepped) == {step / 4 for step in range(-4, 5)}
+    assert np.abs(stepped - smooth).max() <= 0.125
+
+
 def test_a_shared_array_keeps_negative_zero_and_takes_each_tensor_s_dtype():
     shared = {"kind": "values", "values": {"$ref": "#/fixtureArrays/a~1b"}}
     inputs = {"x": data([2], **shared), "y": data([2], "uint32", **shared)}
