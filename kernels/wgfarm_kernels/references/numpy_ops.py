@@ -7,8 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from wgfarm_kernels.generate import blocks
+from wgfarm_kernels.references.block_matmul import block_matmul
 from wgfarm_kernels.references.call import Array, Arrays, Call, NoReference, Output, check_products, positions
 from wgfarm_kernels.references.convolution import quantized_convolution
+from wgfarm_kernels.references.op_traits import check_precision
+from wgfarm_kernels.references.paged_attention import paged_attention
 
 # Larger results are computed in float32. Its error is a small part of what the tolerances allow.
 _PRECISE_ELEMENTS = 1 << 16
@@ -28,6 +31,7 @@ class NumpyOp:
         unknown = (call.inputs.keys() - inputs.keys()) | (call.outputs.keys() - outputs.keys())
         if unknown := unknown | (call.attrs.keys() - set(self.attrs)):
             raise NoReference(f"{call.op_id} has no {', '.join(sorted(unknown))}")
+        check_precision(call)
         return inputs, outputs
 
     def __call__(self, call: Call, arrays: Arrays) -> dict[str, Output]:
@@ -157,12 +161,25 @@ _CONVOLUTION_INPUTS = (
 )
 _CONVOLUTION_ATTRS = ("auto_pad", "channels_last", "dilations", "group", "kernel_shape", "pads", "strides")
 _CONVOLUTION = NumpyOp(quantized_convolution, (*_CONVOLUTION_INPUTS, "B"), ("y",), _CONVOLUTION_ATTRS)
+_PAGED_TENSORS = ("query", "key", "value", "key_cache", "value_cache")
 
 NUMPY_OPS: Mapping[str, NumpyOp] = {
     "ai.onnx.If": NumpyOp(lowered_if, ("cond", "then_value", "else_value"), ("y",)),
     "ai.onnx.QLinearConv": _CONVOLUTION,
     "com.microsoft.Gelu": NumpyOp(gelu, ("X",), ("Y",)),
     "com.microsoft.GemmFastGelu": NumpyOp(gemm_fast_gelu, ("X", "W", "bias"), ("Y",)),
+    "com.microsoft.MatMulNBits": NumpyOp(
+        block_matmul,
+        ("A", "B", "scales", "zero_points", "g_idx", "bias"),
+        ("Y",),
+        ("K", "N", "accuracy_level", "bits", "block_size"),
+    ),
+    "com.microsoft.PagedAttention": NumpyOp(
+        paged_attention,
+        (*_PAGED_TENSORS, "cumulative_sequence_length", "past_seqlens", "block_table", "slot_mapping"),
+        ("output", "key_cache", "value_cache"),
+        ("is_causal", "kv_num_heads", "num_heads", "scale"),
+    ),
     "com.microsoft.QLinearConv": _CONVOLUTION,
     "com.microsoft.SkipLayerNormalization": NumpyOp(
         skip_layer_normalization,

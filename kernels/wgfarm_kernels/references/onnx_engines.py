@@ -73,6 +73,8 @@ def _preferred(call: Call) -> Choices:
     if op_traits.is_exact(call):
         # Widening changes no value, but it would change what a cast of bits means.
         return [(_runtime, None), (_evaluator, None)]
+    if op_traits.needs_runtime(call):
+        return [(_runtime, "float32")]
     if call.elements <= _SMALL_ELEMENTS or call.name.startswith(_VECTORISED_SUMS):
         return [(_runtime, "float64"), (_evaluator, "float64"), (_runtime, "float32")]
     return [(_runtime, "float64"), (_runtime, "float32"), (_evaluator, "float64")]
@@ -115,7 +117,9 @@ def compute(call: Call, inputs: Arrays) -> dict[str, Output]:
         _require_agreement(
             call, outputs, engine(op_traits.reversed_writes(call, inputs)), "two writes collide"
         )
-    if call.elements <= _SMALL_ELEMENTS or op_traits.is_disputed(call):
+    if (call.elements <= _SMALL_ELEMENTS or op_traits.is_disputed(call)) and not op_traits.needs_runtime(
+        call
+    ):
         _confirm(call, engine, inputs, outputs)
     return {port: _widened(call, output) for port, output in outputs.items()}
 

@@ -29,6 +29,15 @@ _NEVER = _names(
     """Bernoulli BiasDropout BitmaskBiasDropout BitmaskDropout EPContext If Loop Multinomial QMoE RandomNormal
     RandomNormalLike RandomUniform RandomUniformLike Sampling Scan Snpe"""
 )
+_RECURRENT = _names("GRU LSTM RNN")
+# The activations that take each parameter, and those for which onnxruntime's default cannot be relied on.
+_ACTIVATION_PARAMETERS = {
+    "activation_alpha": (
+        _names("affine elu hardsigmoid leakyrelu scaledtanh thresholdedrelu"),
+        _names("affine scaledtanh thresholdedrelu"),
+    ),
+    "activation_beta": (_names("affine hardsigmoid scaledtanh"), _names("scaledtanh")),
+}
 DOMAINS = {"ai.onnx": "", "com.microsoft": "com.microsoft"}
 
 
@@ -51,17 +60,45 @@ def is_disputed(call: Call) -> bool:
     if call.name == "Resize" and call.attrs.get("mode", "nearest") == "nearest":
         before, after = (next(iter(side.values())).shape for side in (call.inputs, call.outputs))
         return any(old and new % old for old, new in zip(before, after, strict=False))
+    if call.name == "Resize":
+        # ONNX does not say how an interpolated integer is rounded.
+        return not is_float(next(iter(call.outputs.values())).dtype)
     return call.name in ("AveragePool", "LpPool") and bool(call.attrs.get("ceil_mode"))
+
+
+def needs_runtime(call: Call) -> bool:
+    """ONNX's evaluator runs these calls as if their lengths, clipping or activations were not there."""
+    return call.name in _RECURRENT and (
+        any(call.attrs.get(name) for name in ("activations", "input_forget"))
+        or call.attrs.get("clip") is not None
+        or any(not is_float(tensor.dtype) for tensor in call.inputs.values())
+    )
+
+
+def check_precision(call: Call) -> None:
+    if call.attrs.get("accuracy_level") not in (None, 0, 1):
+        raise NoReference("this accuracy_level lets each kernel choose its own precision")
+
+
+def _check_recurrent(call: Call) -> None:
+    if 0 in next(iter(call.inputs.values())).shape[:2]:
+        raise NoReference("onnxruntime leaves the last state of an empty sequence unwritten")
+    names = [str(name).casefold() for name in call.attrs.get("activations") or ()]
+    for key, (takers, unsafe) in _ACTIVATION_PARAMETERS.items():
+        defaulted = [name for name in names if name in takers][len(call.attrs.get(key) or ()) :]
+        if unsafe.intersection(defaulted):
+            raise NoReference(f"onnxruntime's default {key} is not ONNX's")
 
 
 def check_call(call: Call) -> None:
     """Refuses calls for which ONNX's engines give just one of several right answers, or must not run."""
     if call.domain not in DOMAINS or call.name in _NEVER:
         raise NoReference(f"no reference is known for {call.op_id}")
-    if call.attrs.get("sorted") == 0 and call.name == "TopK":
+    if call.attrs.get("sorted") == 0 and call.name == "TopK" and call.attrs.get("k") != 1:
         raise NoReference("the order of an unsorted TopK is not defined")
-    if call.attrs.get("accuracy_level") not in (None, 0, 1):
-        raise NoReference("this accuracy_level lets each kernel choose its own precision")
+    check_precision(call)
+    if call.name in _RECURRENT:
+        _check_recurrent(call)
     if call.domain != "ai.onnx":
         past = {t.shape for port, t in call.inputs.items() if call.input_names[port].startswith("past_key")}
         if past & {tensor.shape for tensor in call.outputs.values()}:
