@@ -48,6 +48,7 @@ def test_a_recurrent_reference_heeds_lengths_clipping_and_activations(keys, want
     ("keys", "words"),
     [
         ({"steps": 0}, "empty sequence"),
+        ({"activations": ["Sigmoid", "Softplus", "Tanh"]}, "Softplus"),
         ({"layout": 1, "clip": 1.9}, "layout"),
         ({"activations": ["LeakyRelu", "Tanh", "Affine"], "activation_alpha": [0.5]}, "activation_alpha"),
     ],

@@ -84,6 +84,8 @@ def _check_recurrent(call: Call) -> None:
     if 0 in next(iter(call.inputs.values())).shape[:2]:
         raise NoReference("onnxruntime leaves the last state of an empty sequence unwritten")
     names = [str(name).casefold() for name in call.attrs.get("activations") or ()]
+    if "softplus" in names:
+        raise NoReference("onnxruntime's Softplus activation overflows where its result is finite")
     for key, (takers, unsafe) in _ACTIVATION_PARAMETERS.items():
         defaulted = [name for name in names if name in takers][len(call.attrs.get(key) or ()) :]
         if unsafe.intersection(defaulted):
