@@ -1,5 +1,6 @@
 """Numbers and names as the pages write them. None stands for no value."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -35,12 +36,18 @@ def duration(seconds: float | None) -> str:
     return f"{figure(seconds / size)} {unit}"
 
 
+def roughly(seconds: float) -> str:
+    if seconds < 90:
+        return f"{math.ceil(seconds)} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
 def micros(time: float | None) -> str:
     return duration(time and time / 1e6)
 
 
 def percent(share: float | None) -> str:
-    return NOTHING if share is None else f"{share:.0%}" if share >= 0.01 else f"{share:.1%}"
+    return NOTHING if share is None else f"{share:.0%}" if share >= 0.1 else f"{share:.1%}"
 
 
 def gain(share: float) -> str:

@@ -46,6 +46,8 @@ def after(page, action):
 
 def pick(page, label, option):
     """Types into a select box, and takes the first match."""
-    page.get_by_role("combobox", name=label).fill(str(option))
+    box = page.get_by_role("combobox", name=label)
+    box.hover()
+    box.fill(str(option))
     after(page, page.get_by_role("option").filter(has_text=str(option)).first.click)
     page.keyboard.press("Escape")

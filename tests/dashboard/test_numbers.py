@@ -16,6 +16,7 @@ from wgfarm.jobs.spec import case_matches, device_matches
 from wgfarm.store.database import Store
 from wgfarm_agents.protocol import Difference, Verdict
 from wgfarm_kernels.edits import Devices
+from wgfarm_kernels.profile import Profile
 
 ON_DAWN = {"devices": DAWN.key[:6]}
 
@@ -159,6 +160,28 @@ def test_an_edit_by_hand_changes_only_its_devices(farm):
     assert '"default": 128' in bench.diff(edits)
     with pytest.raises(WgfarmError, match="not safe"):
         bench.export(edits)
+
+
+def test_every_scope_has_a_name_of_its_own(fresh):
+    store, farm = fresh
+    infos = [{"vendor": "mesa", "architecture": name, "isFallbackAdapter": True} for name in ("software", "")]
+    posts = [replay.ReplayPost(replace(SOFTWARE, profile=Profile(adapter_info=info))) for info in infos]
+    replay.run(store, planted.package(), *posts)
+    scopes = Workbench(farm.study("Neg")).scopes()
+    assert scopes["mesa software"] == Devices("mesa", "", True)
+    assert Devices("mesa", "software", True) in scopes.values()
+
+
+@pytest.mark.parametrize("scope", [None, Devices("nvidia")], ids=str)
+def test_a_demoted_variant_is_selected_only_once_its_demotions_are_ignored(farm, scope):
+    bench = Workbench(farm.study("Neg"))
+
+    def selected(**more):
+        edits = bench.by_hand("fast", scope, priority=99, tunables={}, **more)
+        return {change.after.split()[0] for change in bench.predict(edits).changes}
+
+    assert selected() == set()
+    assert selected(undemote=True) == {"fast"}
 
 
 @pytest.mark.parametrize("value", ["64", True, None, [64]])

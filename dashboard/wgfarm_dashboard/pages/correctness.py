@@ -87,12 +87,12 @@ def _detail(row: Row, names: words.DeviceNames) -> None:
     with facts:
         _caption("The compiler's message" if row.status == "compile_error" else "What happened")
         st.code(row.reason or words.status(row.status), language=None, wrap_lines=True)
+        _caption("To reproduce it")
+        st.code(found.command, language="bash", wrap_lines=True)
         if row.differences:
             _caption("First differing elements")
             lines = [(port, f"{index:,}", *map(_value, values)) for port, index, *values in row.differences]
             markup.table(["Output", "Index", "Found", "Expected"], lines, numbers=(1, 2, 3))
-        _caption("To reproduce it")
-        st.code(found.command, language="bash", wrap_lines=True)
     with source:
         for number, wgsl in enumerate(found.shaders, 1):
             if wgsl not in found.shaders[: number - 1]:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import streamlit as st
@@ -39,8 +40,12 @@ def recommended(advice: Advice) -> list[Edit]:
             ) as more:
                 if more.open:
                     _evidence([*found.fixes, *found.losses, *found.gains])
-                    st.code(found.diff, language="diff")
+                    show_diff(found.diff)
     return [found.edit for found in advice.recommendations if found.id not in skipped]
+
+
+def show_diff(diff: str) -> None:
+    st.code(diff, language="diff", wrap_lines=True, height=380 if diff.count("\n") > 16 else "content")
 
 
 def _summary(found: Recommendation) -> None:
@@ -59,6 +64,8 @@ def _summary(found: Recommendation) -> None:
 
 def _evidence(changes: Sequence[Change]) -> None:
     names = site.device_names()
+    own = set(changes)
+    changes = [change for change in changes if not change.mask or replace(change, mask="") not in own]
     rows = [
         (
             join(change.case, small(names.inline(change.device), change.mask and f", {change.mask} mask")),
@@ -82,7 +89,7 @@ def by_hand(bench: Workbench) -> list[Edit]:
         variant = st.selectbox("Variant", [own.id for own in bench.study.package.manifest.ranked])
         scope = st.selectbox("For", list(scopes))
     old = bench.settings(variant)
-    kept = made.get((variant, scope), {"priority": old.priority, "tunables": old.defaults})
+    kept = made.get((variant, scope), {"priority": old.priority, "tunables": old.defaults, "undemote": False})
 
     def seeded(name: str, value: object) -> str:
         key = f"hand {json.dumps([revision, variant, scope, name])}"
@@ -104,10 +111,14 @@ def by_hand(bench: Workbench) -> list[Edit]:
             )
             for name, value in kept["tunables"].items()
         }
+    undemote = old.demotable and st.checkbox(
+        "Ignore its demotions", key=seeded("no demotions", kept["undemote"])
+    )
     with markup.problems():
         tunables = {name: _parsed(name, text) for name, text in texts.items()}
-        bench.by_hand(variant, scopes[scope], priority=priority, tunables=tunables)
-        made[variant, scope] = {"priority": priority, "tunables": tunables}
+        wanted: dict[str, Any] = {"priority": priority, "tunables": tunables, "undemote": undemote}
+        bench.by_hand(variant, scopes[scope], **wanted)
+        made[variant, scope] = wanted
     found = [
         edit
         for (name, where), own in made.items()

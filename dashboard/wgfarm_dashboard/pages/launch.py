@@ -100,7 +100,7 @@ def _show_estimate(estimate: pd.DataFrame, names: words.DeviceNames) -> None:
             (
                 *(names.inline(row.device), f"{row.cases:,}", f"{row.to_measure:,} of {row.plans:,}"),
                 markup.join(
-                    words.duration(row.seconds), None if row.from_history else markup.small("a first guess")
+                    words.roughly(row.seconds), None if row.from_history else markup.small("a first guess")
                 ),
             )
             for row in site.rows(estimate)

@@ -49,6 +49,8 @@ def draw() -> None:
         )
         prediction = bench.predict(chosen)
         _figures(prediction)
+        if chosen != ticked and prediction.changes == bench.predict(ticked).changes:
+            markup.notice("The changes by hand alter no selection. The variant may be demoted or outranked.")
         _objections(bench, advice, prediction)
         if behind:
             markup.notice("A running job is adding results. Downloads are checked against the newest ones.")
@@ -61,7 +63,7 @@ def draw() -> None:
         )
         if chosen:
             with st.expander("All changes to manifest.json"):
-                st.code(bench.diff(chosen), language="diff")
+                edits.show_diff(bench.diff(chosen))
     return None
 
 
@@ -100,7 +102,7 @@ def _cell(figures: Efficiency) -> Html:
         return cell("wrong", f"✕ {figures.broken} broken", others, unknown)
     if figures.mean is None:
         return cell("missing", "not timed", unknown)
-    worst = small(f"worst {words.percent(figures.worst)}")
+    worst = small(f"worst {figures.worst:.1%}")
     return cell(markup.shade(figures.mean), tag("b", f"{figures.mean:.1%}"), worst, unknown)
 
 

@@ -4,22 +4,24 @@ import difflib
 import json
 import threading
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 from wgfarm.export import Export, export_judged
 from wgfarm.recommend import Advice, Judge, Prediction, advise
 from wgfarm.tuning import Study
 from wgfarm_kernels.dialect import retag
-from wgfarm_kernels.edits import Copy, Devices, Edit, Guard, SetDefaults, SetPriority, manifest_text
+from wgfarm_kernels.edits import Copy, Devices, Edit, Guard, SetDefaults, SetPriority, Undemote, manifest_text
 from wgfarm_kernels.edits.draft import Value
 from wgfarm_kernels.errors import WgfarmError
 from wgfarm_kernels.planner import Planner
 
 
 class Settings(NamedTuple):
-    """A variant's priority, and for each tunable that it reads, the default and the declared or tried values."""
+    """A variant as it is. `known` has the declared or tried values of each tunable that it reads."""
 
     priority: float
+    demotable: bool
     defaults: dict[str, Value]
     known: dict[str, list[Value]]
 
@@ -54,12 +56,15 @@ class Workbench:
 
     def scopes(self) -> dict[str, Devices | None]:
         """Where an edit may hold, by name. None is everywhere."""
-        guarded = {str(scope): scope for scope in self._judge.fleet.scopes() if scope}
-        return {**guarded, "every device": None}
+        named: dict[str, Devices | None] = {}
+        for scope in filter(None, self._judge.fleet.scopes()):
+            # A vendor's software devices read the same as those of them whose architecture is "software".
+            named[f"{scope} architecture" if str(scope) in named else str(scope)] = scope
+        return named | {"every device": None}
 
     def settings(self, variant: str) -> Settings:
         package, planner = self.study.package, self._planner
-        priority = next(own.priority for own in package.manifest.variants if own.id == variant)
+        entry = next(own for own in package.manifest.variants if own.id == variant)
         defaults = {n: v for n, v in planner.defaults(variant).items() if n in planner.tunables_read(variant)}
         pairs = [
             *defaults.items(),
@@ -75,10 +80,16 @@ class Workbench:
             n: sorted({v for own, v in pairs if own == n and _kind(v) == _kind(defaults[n])})
             for n in defaults
         }
-        return Settings(priority, defaults, known)
+        return Settings(entry.priority, bool(entry.demote_when), defaults, known)
 
     def by_hand(
-        self, variant: str, scope: Devices | None, *, priority: float, tunables: Mapping[str, Value]
+        self,
+        variant: str,
+        scope: Devices | None,
+        *,
+        priority: float,
+        tunables: Mapping[str, Value],
+        undemote: bool = False,
     ) -> list[Edit]:
         """The edits that give a variant these settings on those devices."""
         old = self.settings(variant)
@@ -88,19 +99,14 @@ class Workbench:
         changed = {name: retag(value) for name, value in tunables.items() if value != old.defaults[name]}
         moved = priority != old.priority
         if scope is None:
-            return [
-                *[SetDefaults(changed, variant)] * bool(changed),
-                *[SetPriority(variant, retag(priority))] * moved,
-            ]
+            edits = SetDefaults(changed, variant), SetPriority(variant, retag(priority)), Undemote(variant)
+            return list(compress(edits, (changed, moved, undemote)))
         if priority < old.priority:
             raise WgfarmError(
                 "a priority can be lowered only for every device; raise another variant's instead"
             )
-        return (
-            [Copy(variant, changed, Guard(scope), retag(priority) if moved else None)]
-            if changed or moved
-            else []
-        )
+        copy = Copy(variant, changed, Guard(scope), retag(priority) if moved else None, not undemote)
+        return [copy] if changed or moved or undemote else []
 
 
 def _kind(value: object) -> type:
