@@ -24,21 +24,25 @@ def kernel_tuner_policy(stopwatch, call):
 
 
 def triton_policy(stopwatch, call):
-    """Five runs to estimate, 25 ms of warm-up, then 100 ms of timed runs; their median. No cache is cleared."""
-    began = time.perf_counter()
-    stopwatch.take([Shot([call], 5, 0)])
-    each_s = (time.perf_counter() - began) / 5
-    stopwatch.take([Shot([call], max(1, int(0.025 / each_s)), 0)])
-    shots = [Shot([call], 1, each_s * 1e6)] * max(1, int(0.1 / each_s))
-    samples = [s for i in range(0, len(shots), MOST_SHOTS) for s in stopwatch.take(shots[i : i + MOST_SHOTS])]
-    return statistics.median(filter(None, samples))
+    """25 ms of warm-up, then 100 ms of timed runs; their median. Unlike Triton, it clears no cache between runs."""
+
+    def run_for(seconds, each_us):
+        samples, deadline = [], time.perf_counter() + seconds
+        while (left_s := deadline - time.perf_counter()) > 0:
+            # A timed run takes the host at least 50 us.
+            count = min(1 + int(left_s * 1e6 / 2 / max(each_us, 50)), MOST_SHOTS)
+            samples += filter(None, stopwatch.take([Shot([call], 1, each_us)] * count))
+        return statistics.median(samples)
+
+    return run_for(0.1, run_for(0.025, stopwatch.take([Shot([call], 1, 0)])[0] or 0))
 
 
-def serial_sweep(seat, packages, policies):
+def serial_sweep(seat, packages, policies, most_s):
     """Seconds by policy, and each policy's times by (package, case, plan hash).
 
     Each input, reference, plan and pipeline is made once, with wgfarm's own code. The policies share one pass
-    over the candidates: each is charged for all that is common, and for its own timing.
+    over the candidates: each is charged for all that is common, and for its own timing. A policy that has
+    timed for `most_s` times no more, and its seconds are then a lower bound.
     """
     gpu = Gpu(seat, Watchdog())
     stopwatch, compiled = Stopwatch(gpu), cache(lambda shader: gpu.compile(*shader))
@@ -60,7 +64,7 @@ def serial_sweep(seat, packages, policies):
                 space = Workspace(gpu, data, kept, pipelines)
                 call = space.bind(plan, zeroed=False)
                 if _is_right(gpu, space, plan, call):
-                    for policy in policies:
+                    for policy in (policy for policy in policies if own[policy] < most_s):
                         started = time.perf_counter()
                         times[policy][package.name, case.name, plan.hash] = policy(stopwatch, call)
                         own[policy] += time.perf_counter() - started

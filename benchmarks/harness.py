@@ -19,7 +19,7 @@ from wgfarm.jobs.driver import share_interpreter
 from wgfarm.jobs.runner import Runner
 from wgfarm.jobs.spec import device_matches
 from wgfarm.store.database import Store
-from wgfarm.store.jobs import set_state
+from wgfarm.store.jobs import end_work
 from wgfarm_kernels.metadata import refreshed
 from wgfarm_kernels.package import Package
 from wgfarm_kernels.sources import load_packages
@@ -95,7 +95,7 @@ def run_job(db, packages, device, **options):
         job = control.create(store, *request.prepare(store, loaded, print, **options))
         ending = await Runner(store, job, fleet, print).run(threading.Event())
         with store.write() as connection:
-            set_state(connection, job.id, *ending)
+            end_work(connection, job.id, *ending)
             query = "SELECT total(sampling_s) FROM batches WHERE job = ?"
             sampling_s = connection.exec_driver_sql(query, (job.id,)).scalar()
         done = time.perf_counter()

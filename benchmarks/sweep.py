@@ -6,6 +6,7 @@ empty caches and its device open.
 
 import argparse
 import json
+import math
 import os
 import tempfile
 from pathlib import Path
@@ -34,7 +35,7 @@ def report(ours):
     )
 
 
-def published(db, device, policies, wide):
+def published(db, device, policies, wide, most_s):
     packages = [
         with_benches(n, published_cases(n)[::step], library_space(n, wide)) for n, step in EVERY.items()
     ]
@@ -44,21 +45,20 @@ def published(db, device, policies, wide):
         return
     seat = next(seat for seat in find_seats() if device_matches(seat.device.name, [device]))
     os.environ.update(seat.env)
-    seconds, times = cold(baselines.serial_sweep, seat, packages, policies)
+    seconds, times = cold(baselines.serial_sweep, seat, packages, policies, most_s)
     with Farm(db) as farm:
         rows = farm.results(*EVERY).dropna(subset="median_us")
     for policy in policies:
         rows["theirs"] = [
             times[policy].get(key) for key in zip(rows["package"], rows["case"], rows["plan"], strict=True)
         ]
-        cases = [case for _, case in rows.dropna(subset="theirs").groupby(["package", "case"])]
-        ratios = [case.loc[case["theirs"].idxmin(), "median_us"] / case["median_us"].min() for case in cases]
-        print(f"{policy.__name__}: {seconds[policy]:.1f} s for {len(times[policy])} plans", end=", ")
+        whole = [case for _, case in rows.groupby(["package", "case"]) if case["theirs"].notna().all()]
+        ratios = [case.loc[case["theirs"].idxmin(), "median_us"] / case["median_us"].min() for case in whole]
+        near = [sum(ratio <= bound for ratio in ratios) for bound in (1.02, 1.05)]
+        print(f"{policy.__name__}: {seconds[policy]:.1f} s, {seconds[policy] / ours.job_s:.1f}x ours")
         print(
-            f"{seconds[policy] / ours.job_s:.1f}x ours; in {sum(r <= 1.02 for r in ratios)} of {len(cases)} cases",
-            end=" ",
+            f"  {len(times[policy])} plans timed; of its {len(whole)} winners, {near} are within [2%, 5%] of ours"
         )
-        print(f"its winner is ours or within 2% of it, in {sum(r <= 1.05 for r in ratios)} within 5%")
 
 
 def only_tiled(case, space):
@@ -88,13 +88,20 @@ def main():
     parser.add_argument("--device", default="dawn")
     parser.add_argument("--policies", nargs="*", default=["kernel_tuner", "triton"])
     parser.add_argument("--wide", action="store_true", help="sweep the spaces of the library's large cases")
+    parser.add_argument(
+        "--most", type=float, default=math.inf, help="seconds after which a policy stops timing"
+    )
     parser.add_argument("--db", type=Path, help="keep the results in this new store")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if "published" in arguments.parts:
             policies = [getattr(baselines, f"{name}_policy") for name in arguments.policies]
             published(
-                arguments.db or Path(folder, "published.db"), arguments.device, policies, arguments.wide
+                arguments.db or Path(folder, "published.db"),
+                arguments.device,
+                policies,
+                arguments.wide,
+                arguments.most,
             )
         if "tilings" in arguments.parts:
             tilings(Path(folder, "tilings.db"), arguments.device)

@@ -26,7 +26,7 @@ from wgfarm_kernels.sources import library_names, load_packages
 from wgfarm_kernels.workload import Workload
 
 CLOSE = 1.02
-# The long measurement takes 5 to 20 samples of every plan in each of its batches.
+# The long measurement takes 5 to 80 samples of every plan in each of its batches.
 LONG_BATCHES = 3
 
 
@@ -91,8 +91,12 @@ def compare_with_itself(subject: Subject, plan: Plan, verdicts: dict[str, Counte
         # As in a job, times are compared only if the device was in the same state.
         verdict = compare(a.time, b.time) if same_state(a.sentinel, b.sentinel) else "unsure"
         verdicts[name][verdict] += 1
-        if name.startswith("itself") and verdict in ("faster", "slower"):
-            print(f"{subject.name}, {name}: {a.time} x{a.calls}, {b.time} x{b.calls}", file=sys.stderr)
+        if verdict in ("faster", "slower") if name.startswith("itself") else verdict != "slower":
+            both = (
+                f"{t.time.low:.2f} < {t.time.median:.2f} < {t.time.high:.2f} of {len(t.samples)}"
+                for t in (a, b)
+            )
+            print(f"{subject.name}, {name}: {verdict} on {' against '.join(both)}", file=sys.stderr)
 
 
 def measure(seat: Seat, options: argparse.Namespace) -> None:

@@ -41,7 +41,7 @@ class Gpu:
         self.backend = runtimes.load(seat.device.runtime)
         adapters = self.backend.adapters()[seat.index : seat.index + 1]
         try:
-            self.device = self.backend.open(adapters[0]) if adapters else None
+            self.device: Any = self.backend.open(adapters[0]) if adapters else None
         except RuntimeError as error:
             raise WgfarmError(f"Cannot open {seat.device.name}: {error}") from None
         if self.device is None or self.backend.describe(adapters[0], self.device).key != seat.device.key:

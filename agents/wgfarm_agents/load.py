@@ -25,5 +25,5 @@ class Load:
 
 def _others_s() -> float:
     times = psutil.cpu_times()
-    busy = sum(getattr(times, kind, 0.0) for kind in ("user", "nice", "system", "steal"))
+    busy: float = sum(getattr(times, kind, 0.0) for kind in ("user", "nice", "system", "steal"))
     return busy - time.process_time()

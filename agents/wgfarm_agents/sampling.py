@@ -13,7 +13,7 @@ FINALISTS = 3
 _HOPELESS = 1.5
 _MORE_HEATS = 3
 _FINAL_ROUND = 5
-_MOST_IN_FINAL = 20
+_MOST_IN_FINAL = 80
 # The ratio of an interval's ends at which more samples are of no use.
 _TIGHT_IN_HEATS = 1.04
 _TIGHT_IN_FINAL = 1.025
@@ -61,11 +61,12 @@ def _heats(samples: Samples, draw: Draw, in_budget: Callable[[], bool]) -> None:
 
 
 def _final(samples: Samples, plans: list[str], draw: Draw, in_budget: Callable[[], bool]) -> None:
-    _extend(samples, draw(plans, _FINAL_ROUND))
-    for _ in range(_MOST_IN_FINAL // _FINAL_ROUND - 1):
-        if not in_budget() or all(_is_tight(samples[plan], _TIGHT_IN_FINAL) for plan in plans):
+    _extend(samples, draw(plans, taken := _FINAL_ROUND))
+    while taken < _MOST_IN_FINAL and in_budget():
+        if all(_is_tight(samples[plan], _TIGHT_IN_FINAL) for plan in plans):
             return
-        _extend(samples, draw(plans, _FINAL_ROUND))
+        _extend(samples, draw(plans, taken))
+        taken *= 2
 
 
 def _is_tight(values: list[float], ratio: float) -> bool:

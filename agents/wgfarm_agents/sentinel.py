@@ -36,7 +36,7 @@ class Temper:
 
 
 HARDWARE = Temper(4096, 2048, 1.05, 0.0, warm_up_s=(0.1, 1.0), sample_us=150.0, budget_s=0.5)
-SOFTWARE = Temper(2048, 256, 1.5, 0.25, warm_up_s=(0.0, 0.05), sample_us=1000.0, budget_s=0.3)
+SOFTWARE = Temper(2048, 256, 1.5, 0.25, warm_up_s=(0.0, 0.05), sample_us=1000.0, budget_s=0.15)
 
 
 class History:

@@ -15,6 +15,7 @@ from wgfarm.analysis.rows import Rows
 from wgfarm.analysis.tables import Filter, result_rows
 from wgfarm.evidence import Evidence
 from wgfarm.export import Export, build_export
+from wgfarm.jobs.roster import ORIGINAL
 from wgfarm.jobs.spec import JobSpec, Request, method_options
 from wgfarm.recommend import Advice, Missing, Options, recommend
 from wgfarm.store.evidence import load_evidence, timing_method
@@ -98,15 +99,17 @@ def verified_gains(db: Connection, job: int, export: Export) -> Rows:
         for change in export.prediction.changes
         if change.before_us and change.after_us and not change.mask
     }
-    pairs: dict[tuple[str, str], dict[str, dict[str, Estimate]]] = defaultdict(lambda: defaultdict(dict))
+    pairs: dict[tuple[str, str], dict[str, dict[str, Estimate | None]]] = defaultdict(
+        lambda: defaultdict(dict)
+    )
     for row in result_rows(db, Filter(job=job), masks=True).records():
-        if row["median_us"]:
-            time = Estimate(row["median_us"], row["low_us"], row["high_us"])
-            pairs[row["device"], row["method"]][f"bench/{row['case']}"][row["mask"]] = time
+        time = row["median_us"] and Estimate(row["median_us"], row["low_us"], row["high_us"])
+        pairs[row["device"], row["method"]][f"bench/{row['case']}"][row["mask"]] = time
     rows = []
     for (device, method), cases in pairs.items():
         # Where both select one plan, there is one row.
-        times = {case: (t.get("original", t[""]), t[""]) for case, t in cases.items() if "" in t}
+        both = {case: (t.get(ORIGINAL, t.get("")), t.get("")) for case, t in cases.items()}
+        times = {case: (old, new) for case, (old, new) in both.items() if old and new}
         if times:
             ratios = [old.median / new.median for old, new in times.values()]
             expected = math.exp(

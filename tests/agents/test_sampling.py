@@ -71,7 +71,7 @@ def test_noise_gets_more_samples_until_the_budget_ends():
         len(Track({"p": 100}, noise).race(in_budget=in_budget)["p"])
         for noise, in_budget in ((0.001, True), (0.2, True), (0.2, False))
     ]
-    assert counts == [5, 20, 5]
+    assert counts == [5, 80, 5]
 
 
 def test_zero_reversed_and_impossibly_long_timestamps_are_rejected():

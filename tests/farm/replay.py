@@ -8,7 +8,7 @@ import zlib
 from wgfarm.jobs import control, request
 from wgfarm.jobs.posts import HostLeft
 from wgfarm.jobs.runner import Runner
-from wgfarm.store.jobs import set_state
+from wgfarm.store.jobs import begin_work, end_work
 from wgfarm_agents.protocol import Device, Estimate, Report, Seat, Timing, Verdict
 from wgfarm_kernels.profile import Profile
 
@@ -88,10 +88,10 @@ class ReplayFleet:
 def drive(store, job, fleet):
     """Does in this process what a job's driver does."""
     with store.write() as db:
-        set_state(db, job.id, "running", started=time.time())
+        begin_work(db, job.id)
     ending = asyncio.run(Runner(store, job, fleet, print).run(threading.Event()))
     with store.write() as db:
-        set_state(db, job.id, *ending)
+        end_work(db, job.id, *ending)
     return control.status(store, job.number)
 
 

@@ -62,3 +62,16 @@ def test_noise_over_many_cases_raises_no_alarm(store, farm):
 def test_jobs_with_nothing_in_common_are_refused(store, farm):
     with pytest.raises(WgfarmError, match="no case on a common device"):
         verdicts(store, farm, planted.package(), ReplayPost(replay.device("Other")))
+
+
+def test_under_a_new_driver_only_a_change_beyond_the_sentinels_counts(store, farm):
+    post = scaled(1.1, on=replay.device(driver="2"), sentinel=5.5)
+    assert verdicts(store, farm, planted.package(), post) == {"large": "unsure"}
+    replay.run(store, planted.package(), scaled(3, on=replay.device(driver="3"), sentinel=5.5))
+    assert list(farm.compare(1, 3)["verdict"]) == ["slower"]
+
+
+def test_a_case_that_the_second_job_has_not_reached_is_not_called_removed(store, farm):
+    assert verdicts(store, farm, planted.package(), ReplayPost(leaves_after=1), fresh=True) == {
+        "large": "not finished"
+    }

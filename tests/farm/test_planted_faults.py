@@ -65,7 +65,8 @@ def test_the_export_selects_the_fastest_correct_variant(ran):
     assert "exists" in ran.run("export", "Neg", "--out", "tuned", status=2).stderr
 
     explained = ran.json("explain", "tuned", "--case", HOSTILE, "--device", "dawn")
-    assert [found["selected"] for found in explained] == ["fast"]
+    # A copy of it, for software devices only.
+    assert [found["selected"].split("_")[0] for found in explained] == ["fast"]
     subprocess.run(
         ["git", "apply", *(ran.folder / "tuned").glob("*.patch")], cwd=ran.folder / "Neg é", check=True
     )

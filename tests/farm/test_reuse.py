@@ -128,3 +128,37 @@ def test_plans_that_only_a_mask_reaches_are_measured_but_are_not_the_best(store,
     assert set(farm.results()["variant"]) == {"slow"}
     assert set(farm.results(masks=True).query("mask == 'baseline'")["status"]) == {"pass"}
     assert farm.efficiency()["efficiency"].item() == 1
+
+
+def test_a_plan_skipped_for_lack_of_memory_is_tried_again(store, farm):
+    full = ReplayPost(rule=lambda plan: Verdict("skipped", "no memory"))
+    replay.run(store, planted.package(), full)
+    replay.run(store, planted.package(), ReplayPost())
+    replay.run(store, planted.package(), full, cache="cold")
+    assert replay.run(store, planted.package(), ReplayPost()).measured == 0
+    assert set(farm.results()["status"]) == {"pass"}
+
+
+def test_a_job_changes_what_reports_show_only_through_its_results(store, farm):
+    replay.run(store, planted.package(), ReplayPost(), calls=1)
+    replay.run(store, planted.package(), ReplayPost(), tests_only=True)
+    replay.run(store, planted.package(space=SIZES), ReplayPost(leaves_after=0))
+    assert list(farm.results()["method"]) == ["", "", "warm/1", "warm/1"]
+
+
+def narrow_is_wrong(plan):
+    return Verdict("wrong") if "workgroup_size(16)" in plan.passes[0].wgsl else 10.0
+
+
+@pytest.mark.parametrize("narrower", [{"tests_only": True}, {"presets": "quick"}, {"cases": "small"}])
+def test_a_narrower_run_hides_no_failed_test(store, narrower):
+    wide = planted.case("wide", 30_000, tunableSpace={"WORKGROUP_SIZE": [16]})
+    package = planted.package(benches=[wide, planted.case("large", 20_000, preset="quick")])
+    replay.run(store, package, ReplayPost(rule=narrow_is_wrong))
+    assert replay.run(store, package, ReplayPost(), **narrower).failures == 2
+
+
+def test_a_failed_value_that_the_package_never_listed_is_not_held_against_it(store):
+    post = ReplayPost(rule=narrow_is_wrong)
+    assert replay.run(store, planted.package(), post, values={"WORKGROUP_SIZE": [16]}).failures == 4
+    assert replay.run(store, planted.package(), post).failures == 0

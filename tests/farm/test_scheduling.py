@@ -9,9 +9,9 @@ from tests.farm import planted, replay
 from tests.farm.replay import ReplayFleet, ReplayPost
 from wgfarm import WgfarmError
 from wgfarm.jobs import control
-from wgfarm.jobs.posts import WorkerDied
+from wgfarm.jobs.posts import BatchFailed, WorkerDied
 from wgfarm.store.schema import batches
-from wgfarm_agents.protocol import Report, Verdict
+from wgfarm_agents.protocol import Difference, Report, Verdict
 
 
 def many_cases(count=12, **parts):
@@ -151,6 +151,8 @@ def test_a_wrong_selection_is_broken_and_stays_out_of_the_mean(store, farm):
         ({"cases": "tiny*"}, "no case matches"),
         ({"devices": "amd"}, "no device matches amd. Found: Replay"),
         ({"values": {"WG": [1]}}, "no package has the tunable 'WG'"),
+        ({"values": {"WORKGROUP_SIZE": ["6r"]}}, "takes a number, not '6r'"),
+        ({"values": {"WORKGROUP_SIZE": [float("nan")]}}, "values: "),
         ({"timeout": 0}, "timeout: Input should be greater than 0"),
     ],
 )
@@ -177,3 +179,33 @@ def test_on_a_local_software_device_no_data_is_made_during_a_measurement(store):
 
     assert replay.run(store, many_cases(30), fleet=Watched([post])).state == "done"
     assert overlaps == [False] * 30
+
+
+def test_a_worker_that_dies_whatever_it_runs_blames_no_kernel(store, farm):
+    job = replay.run(store, many_cases(), Fragile(lambda *_: True))
+    assert "dies even with no kernel" in job.message
+    assert farm.results().empty
+
+
+def test_an_agents_error_costs_one_case_and_not_the_device(store, farm):
+    def one_is_too_large(batch, _):
+        if batch.plans[0].buffers[0].size == 4 * 2001:
+            raise BatchFailed("the agent failed: MemoryError()")
+
+    job = replay.run(store, many_cases(), Fragile(one_is_too_large))
+    assert (job.state, job.failures, farm.failures()["case"].item()) == ("done", 1, "n1")
+
+
+def test_a_device_that_was_asked_for_and_is_absent_leaves_the_job_incomplete(store):
+    job = replay.run(store, planted.package(), ReplayPost(), devices=["replay", "amd"])
+    assert job.shortfall == "job 1 is incomplete: no device matches amd"
+
+
+@pytest.mark.parametrize(
+    "verdict",
+    [Verdict("skipped", "too large"), Verdict("unverified", "differs", (Difference("y", 0, 1, 2),))],
+)
+def test_a_selection_that_alone_cannot_run_or_that_is_disputed_is_a_finding(store, farm, verdict):
+    post = ReplayPost(rule=lambda plan: verdict if "waste" in plan.passes[0].wgsl else 10.0)
+    assert replay.run(store, planted.package(name="NoSuchOp"), post).failures == 2
+    assert set(farm.failures()["variant"]) == {"slow"}

@@ -14,6 +14,7 @@ from wgfarm.jobs import control, handoff, request
 from wgfarm.store import database, schema
 from wgfarm.store.database import Store
 from wgfarm.store.merge import merge_file
+from wgfarm_agents.protocol import Verdict
 
 
 def dump(store):
@@ -132,3 +133,23 @@ def test_a_job_merged_half_done_is_completed_by_the_next_merge(store, farm, tmp_
         merge_file(store, alone.path)
     assert farm.job(2).state == "done"
     assert list(farm.results()["job"]) == [2] * 4
+
+
+def test_a_merged_pass_does_not_clear_a_wrong_plan(store, farm, tmp_path):
+    replay.run(store, planted.package(), ReplayPost(rule=lambda plan: Verdict("wrong", "a race")))
+    with closing(Store(tmp_path / "alone.db")) as alone:
+        replay.run(alone, planted.package(), ReplayPost())
+        merge_file(store, alone.path)
+    assert list(farm.failures()["reason"]) == ["a race"] * 4
+    assert farm.efficiency()[["broken", "failures"]].values.tolist() == [[2, 4]]
+
+
+def test_work_emitted_before_a_later_revision_does_not_bring_the_old_one_back(store, farm, tmp_path):
+    handoff.emit(store, *request.prepare(store, [planted.package()], print), tmp_path / "work")
+    later = planted.package(variants=[planted.variant("fast")])
+    replay.run(store, later, ReplayPost())
+    with closing(Store(tmp_path / "alone.db")) as alone:
+        job = control.create(alone, *handoff.take_in(alone, tmp_path / "work"))
+        replay.drive(alone, job, ReplayFleet([ReplayPost()]))
+        merge_file(store, alone.path)
+    assert farm.package("Neg").revision == later.revision

@@ -2,9 +2,13 @@
 
 import math
 import re
+from dataclasses import replace
 
 from tests.farm import planted, replay
-from tests.farm.replay import ReplayPost
+from tests.farm.replay import ReplayFleet, ReplayPost
+from wgfarm.jobs import control
+from wgfarm.tuning import verified_gains
+from wgfarm_agents.protocol import Verdict
 from wgfarm_kernels.planner import Planner
 
 TWO_SIZES = [planted.case("quick", 20_000, preset="quick"), planted.case("stress", 40_000, preset="stress")]
@@ -60,3 +64,27 @@ def test_the_api_gives_data_frames_even_of_an_empty_store(store, farm):
     replay.run(store, planted.package(), ReplayPost())
     assert farm.recommend("Neg")["gain"].item() > 8
     assert list(farm.results(cases="large", samples=True)["samples"].map(len)) == [9, 9]
+
+
+def test_with_no_reference_every_explored_batch_has_the_same_standard(store):
+    class Unverifying(ReplayPost):
+        async def run(self, batch, data):
+            report = await super().run(batch, data)
+            return replace(report, verdicts=dict.fromkeys(report.verdicts, Verdict("unverified")))
+
+    post = Unverifying()
+    replay.run(store, planted.package(name="NoSuchOp", tests=[]), post, explore=True)
+    assert len(post.batches) > 2
+    assert len({batch.plans[0].hash for batch in post.batches}) == 1
+
+
+def test_mending_a_broken_selection_verifies_with_no_finding_and_no_invented_gain(store, farm):
+    replay.run(
+        store, planted.package(variants=[planted.variant("lazy", 9), planted.variant("fast")]), ReplayPost()
+    )
+    study = farm.study("Neg")
+    export = study.export()
+    job = control.create(store, [study.package, export.package], study.verification(export))
+    assert replay.drive(store, job, ReplayFleet([ReplayPost()])).failures == 0
+    with store.read() as db:
+        assert verified_gains(db, job.number, export).values == []

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, select
 from wgfarm.analysis.rows import Rows, label
 from wgfarm.analysis.tables import Filter, is_faulty, selected_measurement
 from wgfarm.store.devices import load_devices
+from wgfarm.store.jobs import load_job
 from wgfarm.store.schema import measurements, results, revisions, units
 from wgfarm_agents import statistics
 from wgfarm_agents.protocol import Device, Estimate
@@ -18,6 +19,7 @@ from wgfarm_kernels.errors import WgfarmError
 # Of the changes reported, this share may be false. Between two like jobs, it is the chance of any alarm.
 FALSE_DISCOVERY_RATE = 0.01
 
+UNFINISHED = "not finished"
 FINDINGS = ("slower", "newly wrong")
 _COLUMNS = (
     *("package", "kind", "case", "device", "verdict", "note"),
@@ -55,7 +57,8 @@ _Faults = dict[tuple[str, str, str], str]
 def compare_jobs(db: Connection, first: int, second: int, packages: Sequence[str] = ()) -> Rows:
     """A row for each bench case and device, and for each test whose failures changed.
 
-    `verdict` is faster, slower, same, unsure, not measured again, newly wrong, fixed, added or removed.
+    `verdict` is faster, slower, same, unsure, not measured again, newly wrong, fixed, added, removed or
+    not finished.
     """
     jobs = [Filter(packages, job=number) for number in (first, second)]
     before, after = (_sides(db, job) for job in jobs)
@@ -75,7 +78,15 @@ def compare_jobs(db: Connection, first: int, second: int, packages: Sequence[str
             if p is not None:
                 tested.append((p, rows[-1]))
     _withdraw_weak_claims(tested)
-    rows += [_row(old, devices, "removed", "", old, None) for old in earlier.values() if old.kind == "bench"]
+    query = select(units.c.device, revisions.c.package, units.c.kind, units.c.case).join_from(
+        units, revisions
+    )
+    waiting = set(db.execute(query.where(units.c.job == load_job(db, second).id, units.c.finished.is_(None))))
+    rows += [
+        _row(old, devices, UNFINISHED if key in waiting else "removed", "", old, None)
+        for key, old in earlier.items()
+        if old.kind == "bench" or key in waiting
+    ]
     return Rows(_COLUMNS, sorted(rows, key=lambda row: row[:4]))
 
 
@@ -99,18 +110,27 @@ def _judge(old: _Side | None, new: _Side, was: _Faults, now: _Faults) -> tuple[s
         return "newly wrong", f"the selected variant, {new.variant}, does not work", None
     if old.variant and not new.variant:
         return "newly wrong", "no variant is selected any more", None
+    judged = _judge_times(old, new)
+    mended = (was and not now) or (old.broken and not new.broken)
+    return ("fixed", "", None) if mended and judged[0] != "slower" else judged
+
+
+def _judge_times(old: _Side, new: _Side) -> tuple[str, str, float | None]:
     if not (old.median and new.median):
-        mended = (was and not now) or (old.broken and not new.broken)
-        return ("fixed", "", None) if mended else ("unsure", "not timed in both jobs", None)
+        return "unsure", "not timed in both jobs", None
     if old.batch == new.batch and old.plan == new.plan:
         return "not measured again", "", None
     if old.data_key != new.data_key:
         return "unsure", "the inputs differ", None
     if old.method != new.method or old.clock != new.clock:
         return "unsure", "timed by different methods", None
+    doubt = 1.0
     if old.batch != new.batch and not statistics.same_state(Estimate(*old[-3:]), Estimate(*new[-3:])):
-        return "unsure", "the device was in another state", None
-    times = Estimate(new.median, new.low, new.high), Estimate(old.median, old.low, old.high)
+        if old.device == new.device:
+            return "unsure", "the device was in another state", None
+        # Another driver compiles the sentinel differently, so only a change beyond the sentinel's counts.
+        doubt = max(old.sentinel / new.sentinel, new.sentinel / old.sentinel)
+    times = Estimate(new.median, new.low / doubt, new.high * doubt), Estimate(old.median, old.low, old.high)
     verdict = statistics.compare(*times)
     if verdict in ("faster", "slower") and old.device == new.device and old.plan == new.plan:
         return "unsure", "the plan and the device are the same", None

@@ -8,7 +8,6 @@ from typing import IO, Any
 from xml.etree import ElementTree
 
 from wgfarm.analysis.rows import Rows, label
-from wgfarm_agents.protocol import FAILURES
 
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -26,11 +25,8 @@ def write_csv(rows: Rows, file: IO[str]) -> None:
     writer.writerows(map(cell, row) for row in rows.values)
 
 
-def junit(results: Rows, failures: Rows, unfinished: str) -> bytes:
+def junit(results: Rows, unfinished: str) -> bytes:
     """A suite for each package and device, with a test for each candidate and case. Unverified is skipped."""
-    faulty_cases = {
-        (r["package"], r["device"], r["kind"], r["case"]) for r in failures.records() if not r["variant"]
-    }
     suites: dict[tuple[str, str], list[dict[str, Any]]] = defaultdict(list)
     for row in results.records():
         suites[row["package"], row["device"]].append(row)
@@ -42,7 +38,7 @@ def junit(results: Rows, failures: Rows, unfinished: str) -> bytes:
                 f"{row['kind']}/{row['case']} {label(row['variant'], row['tunables'], row['mask'])}".strip()
             )
             test = _element(suite, "testcase", classname=f"{package} on {device}", name=name)
-            if row["status"] in FAILURES or (package, device, row["kind"], row["case"]) in faulty_cases:
+            if row["faulty"]:
                 _element(test, "failure", type=row["status"], message=row["reason"])
             elif row["status"] != "pass":
                 _element(test, "skipped", message=f"{row['status']}: {row['reason']}")

@@ -1,6 +1,5 @@
 """How far jobs have come, and what the fleet is doing."""
 
-import time
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -87,11 +86,8 @@ def describe_job(db: Connection, job: StoredJob) -> Job:
     ]
     names = db.scalars(select(revisions.c.package).where(revisions.c.id.in_(job.spec["revisions"])))
     measured = db.scalar(select(func.total(batches.c.plans)).filter_by(job=job.id)) or 0
-    seconds = (
-        max((time.time() if job.state in ACTIVE else job.updated) - job.started, 0) if job.started else 0
-    )
     return Job(
-        job.number, job.state, job.message, sorted(names), job.created, seconds, int(measured), progress
+        job.number, job.state, job.message, sorted(names), job.created, job.seconds, int(measured), progress
     )
 
 

@@ -14,7 +14,6 @@ from wgfarm.jobs.spec import case_matches, device_matches
 from wgfarm.store.jobs import load_job
 from wgfarm.store.packages import latest_revisions
 from wgfarm.store.schema import batches, devices, jobs, measurements, results, revisions, units
-from wgfarm_agents.protocol import FAILURES
 
 _parse = lru_cache(maxsize=1 << 16)(json.loads)
 
@@ -64,8 +63,7 @@ def from_units(*columns: Any) -> Select[*tuple[Any, ...]]:
 
 
 def is_faulty() -> ColumnElement[bool]:
-    """A failed candidate, or the one row of a case that is itself at fault."""
-    return and_(units.c.failures > 0, or_(results.c.status.in_(FAILURES), results.c.variant == ""))
+    return and_(units.c.failures > 0, results.c.faulty)
 
 
 def selected_measurement() -> ColumnElement[bool]:
@@ -99,7 +97,7 @@ def _candidates(*more: Any) -> Select[*tuple[Any, ...]]:
             (units.c.bytes / micro).label("gb_per_s"),
             (units.c.flops / micro).label("gflop_per_s"),
             func.coalesce(measurements.c.message, results.c.reason).label("reason"),
-            *results.c["superseded", "mask"],
+            *results.c["faulty", "superseded", "mask"],
             devices.c.software,
             *units.c["preset", "elements", "substitute_inputs", "method"],
             measurements.c.clock,
@@ -133,7 +131,7 @@ def result_rows(db: Connection, where: Filter, *, masks: bool = False, samples: 
     """A row for each candidate, case and device. Plans that only a mask reaches show when asked for, or faulty."""
     query = _candidates(*([measurements.c.calls, measurements.c.samples] if samples else []))
     if not masks:
-        query = query.where(or_(results.c.mask == "", results.c.status.in_(FAILURES)))
+        query = query.where(or_(results.c.mask == "", results.c.faulty))
     convert = {"samples": lambda raw: memoryview(raw).cast("d").tolist()} if samples else {}
     return _rows(db, query.where(*where.conditions(db)), tunables=_tunables, **convert)
 

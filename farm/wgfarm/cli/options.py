@@ -36,12 +36,12 @@ def open_store(db: Path, create: bool = False) -> "Store":
     return Store(db)
 
 
-def assignments(option: str, pairs: list[str] | None) -> dict[str, str]:
+def assignments(option: str, pairs: list[str] | None) -> list[tuple[str, str]]:
     """The NAME=VALUE pairs of a repeated option."""
     for pair in pairs or ():
         if "=" not in pair.strip("="):
             raise WgfarmError(f"{option} {pair}: write NAME=VALUE")
-    return {name: value for name, _, value in (pair.rpartition("=") for pair in pairs or ())}
+    return [(name, value) for name, _, value in (pair.rpartition("=") for pair in pairs or ())]
 
 
 def command_line(*words: str, db: Path) -> str:

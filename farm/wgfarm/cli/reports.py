@@ -73,7 +73,7 @@ def compare(
     as_json: o.AsJson = False,
 ) -> None:
     """Say what became faster, slower or wrong from one job to another."""
-    from wgfarm.analysis.compare import FINDINGS, compare_jobs
+    from wgfarm.analysis.compare import FINDINGS, UNFINISHED, compare_jobs
 
     with o.open_store(db).read() as connection:
         rows = compare_jobs(connection, first, second).records()
@@ -101,4 +101,5 @@ def compare(
             show(table(header, [[*map(code, line[:3]), *line[3:7], code(line[7])] for line in lines]))
         elif lines:
             show_table(header, lines)
-    raise Exit(1 if any(row["verdict"] in FINDINGS for row in rows) else 0)
+    verdicts = {row["verdict"] for row in rows}
+    raise Exit(1 if verdicts.intersection(FINDINGS) else 2 if UNFINISHED in verdicts else 0)

@@ -170,12 +170,10 @@ def _start(
 
 def _junit(store: "Store", job: "Job") -> bytes:
     from wgfarm.analysis.formats import junit
-    from wgfarm.analysis.tables import Filter, failure_rows, result_rows
+    from wgfarm.analysis.tables import Filter, result_rows
 
     with store.read() as db:
-        return junit(
-            result_rows(db, Filter(job=job.number)), failure_rows(db, Filter(job=job.number)), job.shortfall
-        )
+        return junit(result_rows(db, Filter(job=job.number)), job.shortfall)
 
 
 def _tell(document: object, text: str, as_json: bool) -> None:
@@ -211,8 +209,7 @@ def _values(pairs: list[str] | None) -> dict[str, list[object]]:
             return json.loads(text)
         return text
 
-    listed = o.assignments("--set", pairs)
-    return {
-        name: [value(text.strip()) for text in texts.split(",") if text.strip()]
-        for name, texts in listed.items()
-    }
+    values: dict[str, list[object]] = {}
+    for name, texts in o.assignments("--set", pairs):
+        values.setdefault(name, []).extend(value(text.strip()) for text in texts.split(",") if text.strip())
+    return values

@@ -108,11 +108,11 @@ def export(
         )
         show("".join(f"  {e.id}  {e.title}\n" for e in edits))
         _show_efficiency(made.prediction)
+    shortfall = ""
     if verify:
         spec = study.verification(made, address=address)
         job = watching.attend(store, control.create(store, [study.package, made.package], spec))
-        if job.shortfall:
-            raise WgfarmError(f"the export is written but not verified: {job.shortfall}")
+        shortfall = job.shortfall
         with store.read() as connection:
             gains = verified_gains(connection, job.number, made)
         document["verified"] = gains.records()
@@ -128,6 +128,8 @@ def export(
             )
     if as_json:
         show_json(document)
+    if shortfall:
+        raise WgfarmError(f"the export is written, but not verified everywhere: {shortfall}")
     raise Exit(int(findings))
 
 
@@ -148,7 +150,7 @@ def _options(
             raise WgfarmError(f"{option}: {text!r} is not a number") from None
 
     def weights(option: str, pairs: list[str] | None) -> dict[str, float]:
-        return {name: number(option, text) for name, text in o.assignments(option, pairs).items()}
+        return {name: number(option, text) for name, text in o.assignments(option, pairs)}
 
     limit = None if max_slowdown == "none" else number("--max-slowdown", max_slowdown.removesuffix("%")) / 100
     by_device, by_preset = (

@@ -11,15 +11,18 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from wgfarm.jobs.posts import BATCHES_AT_ONCE, HostLeft, Post, PostLost, WorkerDied
+from wgfarm.jobs.posts import BATCHES_AT_ONCE, BatchFailed, HostLeft, Post, PostLost, WorkerDied
 from wgfarm_agents.actor import AgentActor, survey_host
 from wgfarm_agents.protocol import Batch, Report, Seat
 from wgfarm_kernels.casedata import CaseData
+from wgfarm_kernels.errors import WgfarmError
 
 LOOK_EVERY_S = 1.0
 # How long an agent may take to come up. It outlasts the time that Ray takes to give a silent host up.
 OPEN_WITHIN_S = 120.0
 RETRY_S = 0.1
+# A host may have to fetch the software driver first.
+SURVEY_WITHIN_S = 300.0
 
 
 def _live_nodes() -> dict[str, dict[str, Any]]:
@@ -63,7 +66,9 @@ class RayPost:
         try:
             report: Report = await self._handle().run.remote(batch, data)
         except RayTaskError as error:
-            raise PostLost(f"its agent failed: {error.cause!r}") from error
+            if isinstance(error.cause, WgfarmError):
+                raise PostLost(str(error.cause)) from error
+            raise BatchFailed(f"the agent failed: {error.cause!r}") from error
         except RayError as error:
             self._sound = False
             raise WorkerDied from error
@@ -122,11 +127,14 @@ class RayFleet:
 
     async def _survey(self, node: dict[str, Any]) -> None:
         key, name = node["NodeID"], node["NodeManagerHostname"]
-        host = f"{name}@{node['NodeManagerAddress']}"
+        # This host has one name, in a farm and alone.
+        own = key == ray.get_runtime_context().get_node_id()
+        host = name if own else f"{name}@{node['NodeManagerAddress']}"
         try:
-            theirs, seats, notes = await ray.remote(survey_host).options(**_on(key)).remote(self._software)
-        except RayError as error:
-            self._say(f"{host} is left out: {_cause(error)}")
+            answer = ray.remote(survey_host).options(**_on(key)).remote(self._software)
+            theirs, seats, notes = await asyncio.wait_for(answer, SURVEY_WITHIN_S)
+        except (RayError, TimeoutError) as error:
+            self._say(f"{host} is left out: {_cause(error) if isinstance(error, RayError) else 'no answer'}")
             return
         for note in notes:
             self._say(f"{host}: {note}")

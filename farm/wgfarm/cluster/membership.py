@@ -24,6 +24,11 @@ def state_dir() -> Path:
     return Path(os.environ.get("WGFARM_STATE") or platformdirs.user_state_dir("wgfarm")).absolute() / "farm"
 
 
+def _home(head: bool) -> Path:
+    """A head keeps its token over a restart, so that its hosts' copies stay good. A host's is deleted on leaving."""
+    return state_dir() / ("head" if head else "host")
+
+
 @dataclass(frozen=True)
 class Membership:
     """`address` is the head's, `ip` this host's, and `keeper` the process above all of Ray's."""
@@ -35,7 +40,7 @@ class Membership:
 
     @property
     def token(self) -> Path:
-        return state_dir() / "token"
+        return _home(self.head) / "token"
 
     @property
     def loopback(self) -> bool:
@@ -45,7 +50,7 @@ class Membership:
 def current_membership() -> Membership | None:
     try:
         member = Membership(**json.loads((state_dir() / "member.json").read_bytes()))
-    except FileNotFoundError:
+    except (FileNotFoundError, ValueError):
         return None
     return member if processes.is_alive(member.keeper) else None
 
@@ -81,16 +86,17 @@ def stop() -> Membership | None:
         keeper.terminate()
         processes.wait_gone([keeper])
         processes.kill_all(started)
-    (state_dir() / "member.json").unlink(missing_ok=True)
+    for file in (state_dir() / "member.json", _home(head=False) / "token"):
+        file.unlink(missing_ok=True)
     return member
 
 
 def _start(address: str, ip: str, token: str | None) -> Membership:
     if member := current_membership():
         raise WgfarmError(f"this host is already in the farm at {member.address}; `wgfarm stop` leaves it")
-    home, head = state_dir(), token is None
+    head = token is None
+    home = _home(head)
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    # A head keeps its token over a restart, so that the copies on its hosts stay good.
     if token or not (home / "token").exists():
         settings.write_token(home, token)
     ready, log = home / "ready", home / "node.log"
@@ -106,15 +112,16 @@ def _start(address: str, ip: str, token: str | None) -> Membership:
             cwd=home,
         )
     member = Membership(address, ip, head, processes.identify(psutil.Process(keeper.pid)))
-    (home / "member.json").write_text(json.dumps(asdict(member)))
     deadline = time.monotonic() + START_WITHIN_S
     try:
+        (state_dir() / "member.json").write_text(json.dumps(asdict(member)))
         while not ready.exists():
             if keeper.poll() is not None or time.monotonic() > deadline:
                 last = log.read_text(errors="replace").strip().splitlines()[-1:]
                 raise WgfarmError(f"{''.join(last) or 'Ray did not start'} (see {log})")
             time.sleep(0.1)
     except BaseException:
+        keeper.terminate()
         stop()
         raise
     return member

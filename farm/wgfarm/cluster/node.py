@@ -21,6 +21,8 @@ def keep(role: str, address: str, ip: str, home: Path) -> None:
         check_farm(address)
     scratch = settings.scratch_folder()
     options = [f"--node-ip-address={ip}", f"--temp-dir={scratch}", "--num-cpus=0", "--num-gpus=0"]
+    # Workers take any free port, so that no range is closed to the head.
+    options += ["--min-worker-port=0", "--max-worker-port=0"]
     if role == "head":
         options += [
             "--head",

@@ -25,6 +25,8 @@ _TUNING = {
     "RAY_health_check_failure_threshold": "5",
     # By default Ray's workers yield to every other program, in the middle of a measurement too.
     "RAY_worker_niceness": "0",
+    # A worker that Ray ended for using memory would look like a kernel's crash.
+    "RAY_memory_monitor_refresh_ms": "0",
     # Nobody reads these, and they would take processor time from software devices.
     "RAY_enable_metrics_collection": "0",
     "RAY_task_events_report_interval_ms": "0",

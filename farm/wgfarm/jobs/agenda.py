@@ -35,7 +35,7 @@ class Subject:
         self.package = package
         self.planner = Planner(package)
         self.cases = {c.id: c for c in package.cases if spec.wants_case(c.kind, c.name, c.preset)}
-        self._explore = spec.explore
+        self._spec = spec
         self._workloads: dict[str, Workload] = {}
 
     def workload(self, case: Case) -> Workload:
@@ -44,19 +44,29 @@ class Subject:
         return self._workloads[case.id]
 
     def spaces(self, case: Case) -> list[Space]:
-        """A test is swept over the spaces of the job's benches too, so that all that is timed is also tested."""
+        """Its own first. A test also has those of the benches in the job's presets: all that is timed is tested."""
         own: Space = self.package.space(case)
         if case.kind == "bench":
-            return [{} if self._explore and self._points(own) > EVALUATIONS else own]
+            return [{} if self._spec.explore and self._points(own) > EVALUATIONS else own]
         return [own, *({k: v for k, v in s.items() if k not in case.tunables} for s in self._bench_spaces)]
 
     def _points(self, space: Space) -> int:
         read = map(self.planner.tunables_read, self.planner.variants)
         return sum(math.prod(len(space[name]) for name in names if name in space) for names in read)
 
+    def declares(self, variant: str, tunables: Tunables) -> bool:
+        """Whether some case's space has this point."""
+        defaults = self.planner.defaults(variant)
+        changed = [(name, value) for name, value in tunables.items() if value != defaults.get(name)]
+        spaces = map(self.package.space, self.package.cases)
+        return any(all(value in space.get(name, ()) for name, value in changed) for space in spaces)
+
     @cached_property
     def _bench_spaces(self) -> list[Space]:
-        spaces = (self.spaces(c)[0] for c in self.cases.values() if c.kind == "bench" and c.tunable_space)
+        presets, benches = self._spec.presets, self.package.benches.cases
+        spaces = (
+            self.spaces(c)[0] for c in benches if c.tunable_space and (not presets or c.preset in presets)
+        )
         return list({json.dumps(dict(space), sort_keys=True): space for space in spaces}.values())
 
 

@@ -1,5 +1,6 @@
 """Starting, watching, cancelling and resuming jobs. The work itself happens in a driver process."""
 
+import os
 import socket
 import subprocess
 import threading
@@ -12,14 +13,13 @@ import psutil
 from sqlalchemy import Connection
 
 from wgfarm.analysis.progress import Job, describe_job
-from wgfarm.cluster.membership import farm_address
+from wgfarm.cluster.membership import farm_address, state_dir
 from wgfarm.jobs.spec import JobSpec
 from wgfarm.processes import spawn
 from wgfarm.store.database import Store
 from wgfarm.store.devices import save_seat
 from wgfarm.store.jobs import ACTIVE, StoredJob, create_job, hand_over, load_job, set_state
 from wgfarm.store.packages import save_package
-from wgfarm.store.units import mark_run
 from wgfarm_kernels.errors import WgfarmError
 from wgfarm_kernels.folders import cache_dir
 from wgfarm_kernels.package import Package
@@ -34,10 +34,7 @@ def create(store: Store, packages: Sequence[Package], spec: JobSpec) -> StoredJo
     with store.write() as db:
         for package in packages:
             save_package(db, package)
-        job = create_job(db, spec.model_dump(mode="json"), "starting")
-        for revision in () if spec.baseline else spec.revisions:
-            mark_run(db, revision, job.id, spec.methods[0].key)
-    return job
+        return create_job(db, spec.model_dump(mode="json"), "starting")
 
 
 def reopen(store: Store, number: int) -> StoredJob:
@@ -134,9 +131,9 @@ def _spawn_driver(store: Store, *arguments: str, **pipes: Any) -> "subprocess.Po
     # Ray puts its driver's working folder on its workers' import path, so it must not be a package's.
     folder = cache_dir() / "logs"
     folder.mkdir(parents=True, exist_ok=True)
-    return spawn(
-        "wgfarm.jobs.driver", str(store.path), *arguments, stderr=subprocess.STDOUT, cwd=folder, **pipes
-    )
+    fixed = {"WGFARM_CACHE": str(cache_dir()), "WGFARM_STATE": str(state_dir().parent)}
+    options = {"stderr": subprocess.STDOUT, "cwd": folder, "env": os.environ | fixed}
+    return spawn("wgfarm.jobs.driver", str(store.path), *arguments, **options, **pipes)
 
 
 def _relay(output: IO[bytes], say: Say) -> None:

@@ -11,7 +11,6 @@ import os
 import signal
 import sys
 import threading
-import time
 import traceback
 from contextlib import suppress
 from pathlib import Path
@@ -22,7 +21,7 @@ from wgfarm.jobs.runner import Runner
 from wgfarm.jobs.spec import JobSpec
 from wgfarm.store.database import Store
 from wgfarm.store.devices import save_seat
-from wgfarm.store.jobs import JobState, load_job, set_state
+from wgfarm.store.jobs import JobState, begin_work, end_work, load_job
 from wgfarm_kernels.errors import WgfarmError
 
 
@@ -33,13 +32,8 @@ def say(text: str) -> None:
 
 def drive(store: Store, number: int, attached: bool) -> None:
     stop = threading.Event()
-
-    def stop_when_the_caller_goes() -> None:
-        os.read(0, 1)
-        stop.set()
-
     if attached:
-        threading.Thread(target=stop_when_the_caller_goes, daemon=True).start()
+        _stop_when_the_caller_goes(stop)
     with store.read() as db:
         job = load_job(db, number)
     state: JobState
@@ -49,8 +43,7 @@ def drive(store: Store, number: int, attached: bool) -> None:
             # After Ray has set its own handler.
             signal.signal(signal.SIGTERM, lambda *_: stop.set())
             with store.write() as db:
-                if load_job(db, number).state == "starting":
-                    set_state(db, job.id, "running", started=time.time())
+                begin_work(db, job.id)
             state, message = asyncio.run(Runner(store, job, fleet, say).run(stop))
     except WgfarmError as error:
         state, message = "failed", str(error)
@@ -58,7 +51,19 @@ def drive(store: Store, number: int, attached: bool) -> None:
         traceback.print_exc()
         state, message = "failed", f"wgfarm itself failed: {error!r}"
     with store.write() as db:
-        set_state(db, job.id, state, message)
+        end_work(db, job.id, state, message)
+
+
+def _stop_when_the_caller_goes(stop: threading.Event) -> None:
+    # On Windows, a pending read of standard input blocks the loading of native libraries.
+    pipe = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+    def watch() -> None:
+        os.read(pipe, 1)
+        stop.set()
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def survey(store: Store, address: str, software: bool) -> None:

@@ -36,7 +36,7 @@ def estimate(db: Connection, packages: Sequence[Package], spec: JobSpec, since: 
         due = {"test": 0, "bench": 0}
         for item in agenda.items(device.key):
             sheet = Sheet(db, agenda, item, device)
-            cases, plans = cases + 1, plans + len(sheet.plans)
+            cases, plans = cases + 1, plans + len(sheet.roster.plans)
             due[item.unit.kind] += len(sheet.due())
         pace = {kind: _pace(db, device, timed=kind == "bench") for kind in due}
         seconds = sum(due[kind] * (pace[kind] or FIRST_GUESS_S[device.software]) for kind in due) / cards

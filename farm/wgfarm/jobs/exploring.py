@@ -33,7 +33,7 @@ class Explorer:
                 tables.setdefault(row["variant"], []).append((row["tunables"], row["median_us"]))
 
     def takes(self, sheet: Sheet) -> bool:
-        return sheet.item.unit.kind == "bench" and bool(sheet.plans)
+        return sheet.item.unit.kind == "bench" and bool(sheet.roster.plans)
 
     async def search(
         self,
@@ -55,7 +55,7 @@ class Explorer:
             if not candidates:
                 break
             for candidate in candidates:
-                sheet.add(candidate, extra=True)
+                sheet.roster.add(candidate, extra=True)
             asked = {candidate.plan.hash for candidate in candidates if candidate.plan}
             if due := [plan for plan in sheet.due() if plan in asked]:
                 await measure(due)

@@ -15,6 +15,7 @@ from typing import Any
 from sqlalchemy import delete
 
 from wgfarm.jobs.agenda import Agenda
+from wgfarm.jobs.request import check
 from wgfarm.jobs.spec import JobSpec, device_matches
 from wgfarm.store import schema
 from wgfarm.store.database import Store
@@ -40,7 +41,7 @@ def emit(store: Store, packages: Sequence[Package], spec: JobSpec, path: Path) -
             with work.write() as db:
                 for package in packages:
                     save_package(db, package)
-                job = create_job(db, spec.model_dump(mode="json"), "emitted")
+                job = create_job(db, spec.model_dump(mode="json") | {"issued": schema.new_id()}, "emitted")
                 set_state(db, job.id, "emitted", json.dumps([_keys(agenda), _versions()]))
             with work.connect() as db:
                 db.exec_driver_sql("PRAGMA journal_mode = DELETE")
@@ -56,6 +57,7 @@ def take_in(store: Store, path: Path, **own_options: Any) -> tuple[list[Package]
                 raise WgfarmError(f"{path}: a store, but not one that `wgfarm run --emit` wrote")
             spec = JobSpec.of(**job.spec | {"address": None} | own_options)
             packages = [load_package(db, revision) for revision in spec.revisions]
+            check(packages, spec)
             keys, versions = json.loads(job.message)
             if keys != _keys(Agenda(JobSpec.of(**job.spec), packages)):
                 raise WgfarmError(

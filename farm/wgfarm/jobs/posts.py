@@ -13,6 +13,10 @@ class WorkerDied(Exception):
     """The agent's process ended during a call, for a cause that may or may not lie in the batch."""
 
 
+class BatchFailed(Exception):
+    """The agent raised an error on this batch, and is otherwise well."""
+
+
 class PostLost(Exception):
     """The post can do no more in this job. The text says why."""
 
@@ -32,7 +36,7 @@ class Post(Protocol):
         """Returns once a sound agent is up, replacing a dead or spent one. Raises `PostLost`."""
 
     async def run(self, batch: Batch, data: object) -> Report:
-        """`data` comes from `Fleet.share`. Raises `WorkerDied`."""
+        """`data` comes from `Fleet.share`. Raises `WorkerDied` or `BatchFailed`."""
 
     def close(self) -> None: ...
 

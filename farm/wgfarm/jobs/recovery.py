@@ -52,9 +52,9 @@ class Supervisor:
                     culprits.update(_fatal(report))
                     break
             else:
-                message = (
-                    f"the worker died or lost its device {DEATHS_TO_BLAME} times while running only this"
-                )
+                if not _is_final(await self._call(replace(batch, plans=()), data, slots=self.width)):
+                    raise PostLost("its worker dies even with no kernel to run")
+                message = f"the worker died or lost its device {DEATHS_TO_BLAME} times with only this to run"
                 culprits[plan.hash] = Verdict("crash", message)
         return culprits
 

@@ -11,6 +11,7 @@ from wgfarm_kernels.package import Package
 from wgfarm_kernels.sources import library_names, load_packages
 
 DEFAULT_PRESET = "quick"
+_KINDS = {bool: "true or false", int: "a number", float: "a number", str: "text"}
 
 
 def prepare(
@@ -42,7 +43,7 @@ def prepare(
     packages = list(by_name.values())
     spec = JobSpec.of(**options | {"revisions": [package.revision for package in packages]})
     if spec.requests != ():
-        _check(packages, spec)
+        check(packages, spec)
     return packages, spec
 
 
@@ -59,7 +60,7 @@ def _awaited(
     return [study.package for study, missing in lacking if missing], follow_up(lacking)
 
 
-def _check(packages: Sequence[Package], spec: JobSpec) -> None:
+def check(packages: Sequence[Package], spec: JobSpec) -> None:
     """A mistyped filter would otherwise pass for a clean run."""
     cases = [case for package in packages for case in package.cases]
     presets = sorted({case.preset for case in cases if case.preset})
@@ -71,11 +72,16 @@ def _check(packages: Sequence[Package], spec: JobSpec) -> None:
             raise WgfarmError(f"no case matches {glob!r}")
     if not any(spec.wants_case(case.kind, case.name, case.preset) for case in cases):
         raise WgfarmError("there is no case to run")
-    tunables = sorted(
-        {name for p in packages for v in p.manifest.variants for name in {*p.manifest.tunables, *v.tunables}}
-    )
-    for name in spec.values:
-        if name not in tunables:
-            raise WgfarmError(
-                f"no package has the tunable {name!r}; there are: {', '.join(tunables) or 'none'}"
-            )
+    defaults = {
+        name: tunable.default
+        for package in packages
+        for variant in package.manifest.variants
+        for name, tunable in (package.manifest.tunables | variant.tunables).items()
+    }
+    for name, values in spec.values.items():
+        if name not in defaults:
+            known = ", ".join(sorted(defaults)) or "none"
+            raise WgfarmError(f"no package has the tunable {name!r}; there are: {known}")
+        for value in values:
+            if _KINDS[type(value)] != (kind := _KINDS[type(defaults[name])]):
+                raise WgfarmError(f"the tunable {name} takes {kind}, not {value!r}")

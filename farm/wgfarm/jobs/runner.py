@@ -10,17 +10,19 @@ from typing import TYPE_CHECKING
 import psutil
 
 from wgfarm.jobs.agenda import Agenda, Item
+from wgfarm.jobs.filing import file_sheet
 from wgfarm.jobs.lane import Lane
-from wgfarm.jobs.posts import Fleet, HostLeft, Post, PostLost
+from wgfarm.jobs.posts import BatchFailed, Fleet, HostLeft, Post, PostLost
 from wgfarm.jobs.recovery import Supervisor
 from wgfarm.jobs.sheet import Sheet
 from wgfarm.jobs.spec import JobSpec, device_matches
 from wgfarm.jobs.supply import Supply
 from wgfarm.store.database import Store
-from wgfarm.store.devices import SeatState, save_seat
+from wgfarm.store.devices import SeatState, load_devices, save_seat
 from wgfarm.store.jobs import BUDGET_SPENT, JobState, StoredJob, load_job
 from wgfarm.store.ledger import save_report
-from wgfarm.store.units import count_pending, open_units, reopen_units
+from wgfarm.store.schema import devices
+from wgfarm.store.units import count_pending, open_units, overrule
 from wgfarm_agents.protocol import Report
 from wgfarm_kernels.errors import PackageError, WgfarmError
 
@@ -43,6 +45,7 @@ class Runner:
                 self._explorer = exploring.Explorer(db, self._agenda)
         self._lanes: dict[str, Lane] = {}
         self._passed_over: list[str] = []
+        self._losses: list[str] = []
         self._memory = psutil.virtual_memory().total // 8
         self._supply = Supply(fleet, self._memory // 2, self._cpu)
         self._processor: asyncio.Lock | None = None
@@ -58,18 +61,20 @@ class Runner:
         finally:
             await self._stop_lanes()
             self._supply.close()
-        if ending:
-            return ending
-        if not self._lanes:
-            found = "; ".join(self._passed_over) or "none"
-            raise WgfarmError(
-                f"no device matches {' or '.join(self._spec.devices) or 'the job'}. Found: {found}"
-            )
+        return ending or self._conclude()
+
+    def _conclude(self) -> tuple[JobState, str]:
+        found = [lane.device.name for lane in self._lanes.values()]
+        globs = self._spec.devices
+        lacking = [f"no device matches {g}" for g in globs if not any(device_matches(n, [g]) for n in found)]
+        if not found:
+            others = "; ".join(self._passed_over) or "none"
+            raise WgfarmError(f"{'; '.join(lacking) or 'the farm has no device'}. Found: {others}")
+        absent = {request.device for request in self._spec.requests or ()} - self._lanes.keys()
         with self._store.read() as db:
-            pending = count_pending(db, self._job.id)
-        if pending:
-            return "incomplete", "; ".join(f"{n} cases wait for {device}" for device, n in pending.items())
-        return "done", ""
+            lacking += [f"{d.name} is not here" for d in load_devices(db, devices.c.id.in_(absent))]
+            lacking += [f"{n} cases wait for {name}" for name, n in count_pending(db, self._job.id).items()]
+        return ("incomplete", "; ".join([*lacking, *self._losses])) if lacking else ("done", "")
 
     async def _watch(self, stop: threading.Event, deadline: float) -> tuple[JobState, str] | None:
         while True:
@@ -111,14 +116,11 @@ class Runner:
     def _start_last_round(self, explorer: "Explorer") -> None:
         """Every device measures every case's winners, so that the recommender has a whole table."""
         self._explorer = None
-        with self._store.write() as db:
+        with self._store.read() as db:
             self._agenda.finalists = explorer.finalists(db, self._job.id)
-            for lane in self._lanes.values():
-                if lane.task and lane.task.done():
-                    reopen_units(
-                        db, self._job.id, (item.unit for item in self._agenda.items(lane.device.key))
-                    )
-                    lane.task = asyncio.create_task(self._work(lane))
+        for lane in self._lanes.values():
+            if lane.task and lane.task.done():
+                lane.task = asyncio.create_task(self._work(lane, again=True))
 
     async def _stop_lanes(self) -> None:
         tasks = [lane.task for lane in self._lanes.values() if lane.task]
@@ -137,10 +139,12 @@ class Runner:
         with self._store.write() as db:
             save_seat(db, post.host, post.seat, state, self._job.id, reason)
 
-    async def _work(self, lane: Lane) -> None:
+    async def _work(self, lane: Lane, again: bool = False) -> None:
         key = lane.device.key
         with self._store.write() as db:
-            pending = open_units(db, self._job.id, key, (item.unit for item in self._agenda.items(key)))
+            pending = open_units(
+                db, self._job.id, key, (item.unit for item in self._agenda.items(key)), again
+            )
         try:
             async with asyncio.TaskGroup() as group:
                 for item in self._agenda.items(key):
@@ -174,7 +178,7 @@ class Runner:
         else:
             if verified:
                 # A reference can be lost for a time, to a lack of memory for one.
-                sheet.forget(sheet.unverified())
+                sheet.ledger.forget(sheet.unverified())
             while self._has_work(sheet) and not await self._try_a_post(lane, sheet, data):
                 pass
         self._finish(sheet, unit_id)
@@ -189,7 +193,9 @@ class Runner:
 
             def keep(report: Report) -> None:
                 with self._store.write() as db:
-                    sheet.note(save_report(db, self._job.id, post.host, post.seat, workload, batch, report))
+                    records = save_report(db, self._job.id, post.host, post.seat, workload, batch, report)
+                    if sheet.note(records):
+                        overrule(db)
 
             async with self._cpu() if batch.timed and post.local and lane.device.software else nullcontext():
                 await supervisor.measure(batch, data, keep)
@@ -201,7 +207,9 @@ class Runner:
                 await self._explorer.search(sheet, measure, self._cpu)
             if due := sheet.due():
                 # The sentinel shows another state than for the older times, so none of those can stand.
-                await measure(due + sheet.rivals(len(sheet.plans)))
+                await measure(due + sheet.rivals(len(sheet.roster.plans)))
+        except BatchFailed as error:
+            sheet.give_up(str(error))
         except PostLost as lost:
             self._drop(lane, supervisor, lost)
             return False
@@ -215,8 +223,9 @@ class Runner:
             lane.posts.remove(supervisor)
             post.close()
             self._mark(post, state, str(lost))
-            self._say(f"{lane.device.name} on {post.host}: {state}, because {lost}")
+            self._losses.append(f"{lane.device.name} on {post.host}: {state}, because {lost}")
+            self._say(self._losses[-1])
 
     def _finish(self, sheet: Sheet, unit_id: str) -> None:
         with self._store.write() as db:
-            sheet.save(db, unit_id)
+            file_sheet(db, sheet, unit_id, self._job.id)

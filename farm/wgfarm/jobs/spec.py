@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, ValidationError
 
 from wgfarm_agents.protocol import Method
 from wgfarm_kernels.errors import WgfarmError
 
-Value = bool | int | float | str
+Value = bool | int | FiniteFloat | str
 Names = Annotated[
     tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
 ]
@@ -51,6 +51,8 @@ class JobSpec(BaseModel):
     address: str | None = None
     requests: tuple[Request, ...] | None = None
     baseline: str | None = None
+    # For a job from a file: an id from when it was written. It is the package as of then that runs.
+    issued: str | None = None
 
     @classmethod
     def of(cls, **options: Any) -> Self:

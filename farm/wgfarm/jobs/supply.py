@@ -1,12 +1,15 @@
 """Inputs and references, made on threads ahead of the GPUs and shared by all devices that want them."""
 
 import asyncio
+import math
 import os
 from collections import OrderedDict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple
+
+from threadpoolctl import threadpool_limits
 
 from wgfarm.jobs.posts import Fleet
 from wgfarm_kernels.workload import Workload
@@ -27,7 +30,11 @@ class Supply:
     ) -> None:
         self._fleet, self._room, self._cpu = fleet, keep_bytes, cpu
         self._made: OrderedDict[tuple[str, str], tuple[asyncio.Task[Supplied], int]] = OrderedDict()
-        self._threads = ThreadPoolExecutor(os.cpu_count(), "supply")
+        # BLAS starts threads of its own. On 16 cores, 16 times 16 made a sweep 1.7 times as long as 4 times 4.
+        cores = os.cpu_count() or 1
+        threads = math.ceil(math.sqrt(cores))
+        self._threads = ThreadPoolExecutor(threads, "supply")
+        self._blas = threadpool_limits(cores // threads, "blas")
 
     async def get(self, workload: Workload) -> Supplied:
         key = (workload.data_key, workload.check_key)
@@ -52,4 +59,5 @@ class Supply:
     def close(self) -> None:
         for task, _ in self._made.values():
             task.cancel()
+        self._blas.restore_original_limits()
         self._threads.shutdown(wait=False, cancel_futures=True)

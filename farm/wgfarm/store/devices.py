@@ -3,7 +3,7 @@
 import time
 from typing import Literal
 
-from sqlalchemy import ColumnElement, Connection, exists, select
+from sqlalchemy import ColumnElement, Connection, case, exists, select
 from sqlalchemy.dialects.sqlite import insert
 
 from wgfarm.store.schema import batches, devices, seats
@@ -15,7 +15,7 @@ SeatState = Literal["idle", "busy", "left", "set aside"]
 def save_seat(
     db: Connection, host: str, seat: Seat, state: SeatState = "idle", job: str | None = None, reason: str = ""
 ) -> None:
-    """Without a job, this only says that the seat is there, and leaves what a job said of it alone."""
+    """Without a job, this only says that the seat is there, and leaves it busy if it is."""
     device = seat.device
     db.execute(
         insert(devices).on_conflict_do_nothing(),
@@ -23,8 +23,9 @@ def save_seat(
     )
     seen = {"seen": time.time()}
     doing = seen | {"job": job, "state": state, "reason": reason}
+    back = seen | {"state": case((seats.c.state == "busy", "busy"), else_="idle"), "reason": ""}
     db.execute(
-        insert(seats).on_conflict_do_update(index_elements=seats.primary_key, set_=doing if job else seen),
+        insert(seats).on_conflict_do_update(index_elements=seats.primary_key, set_=doing if job else back),
         {"device": device.key, "host": host, "card": seat.card} | doing,
     )
 

@@ -1,6 +1,5 @@
 """Jobs in the store, and the process that drives each."""
 
-import socket
 import time
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -28,8 +27,7 @@ class StoredJob:
     state: JobState
     message: str
     created: float
-    started: float | None
-    updated: float
+    seconds: float
 
 
 def create_job(db: Connection, spec: dict[str, Any], state: JobState) -> StoredJob:
@@ -37,19 +35,28 @@ def create_job(db: Connection, spec: dict[str, Any], state: JobState) -> StoredJ
     db.execute(
         insert(jobs),
         {"id": new_id(), "number": number, "spec": spec, "state": state, "message": ""}
-        | {"driver": _driver(psutil.Process()), "created": now, "updated": now},
+        | {"driver": identify(psutil.Process()), "seconds": 0, "created": now, "updated": now},
     )
     return load_job(db, number)
 
 
 def set_state(db: Connection, job: str, state: JobState, message: str = "", **columns: object) -> None:
-    db.execute(
-        update(jobs).filter_by(id=job).values(state=state, message=message, updated=time.time(), **columns)
-    )
+    now = time.time()
+    db.execute(update(jobs).filter_by(id=job).values(state=state, message=message, updated=now, **columns))
 
 
 def hand_over(db: Connection, job: str, driver: psutil.Process) -> None:
-    set_state(db, job, "starting", driver=_driver(driver))
+    set_state(db, job, "starting", driver=identify(driver), started=None)
+
+
+def begin_work(db: Connection, job: str) -> None:
+    """Leaves alone a job that has been cancelled meanwhile."""
+    db.execute(update(jobs).filter_by(id=job, state="starting").values(state="running", started=time.time()))
+
+
+def end_work(db: Connection, job: str, state: JobState, message: str) -> None:
+    worked = jobs.c.seconds + func.coalesce(time.time() - jobs.c.started, 0)
+    set_state(db, job, state, message, seconds=worked, started=None)
 
 
 def load_job(db: Connection, number: int) -> StoredJob:
@@ -63,14 +70,7 @@ def load_jobs(db: Connection) -> list[StoredJob]:
     return [_job(row) for row in db.execute(select(jobs).order_by(jobs.c.number))]
 
 
-def _driver(process: psutil.Process) -> dict[str, Any]:
-    return {"host": socket.gethostname(), "process": identify(process)}
-
-
 def _job(row: Row[*tuple[Any, ...]]) -> StoredJob:
-    state = row.state
-    if state in ACTIVE and not (
-        row.driver["host"] == socket.gethostname() and is_alive(row.driver["process"])
-    ):
-        state = "interrupted"
-    return StoredJob(row.id, row.number, row.spec, state, row.message, row.created, row.started, row.updated)
+    state: JobState = "interrupted" if row.state in ACTIVE and not is_alive(row.driver) else row.state
+    seconds = row.seconds + (time.time() - row.started if state in ACTIVE and row.started else 0)
+    return StoredJob(row.id, row.number, row.spec, state, row.message, row.created, seconds)

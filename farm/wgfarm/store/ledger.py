@@ -55,15 +55,19 @@ class Ledger:
     def add(self, records: Iterable[Record]) -> None:
         """Takes records oldest first."""
         for record in records:
+            # A lack of memory under one method says nothing of another.
+            if record.status == "skipped" and record.method not in ("", self._method):
+                continue
             earlier = self.verdicts.get(record.plan)
             if earlier is None or earlier.status != "wrong":
                 self.verdicts[record.plan] = record
             if record.time is not None and record.method == self._method:
                 self._timings[record.plan].append(record)
 
-    def forget(self, plan: str) -> None:
-        del self.verdicts[plan]
-        self._timings.pop(plan, None)
+    def forget(self, plans: Iterable[str]) -> None:
+        for plan in plans:
+            del self.verdicts[plan]
+            self._timings.pop(plan, None)
 
     def times(self, plans: Iterable[str], beside: str | None = None) -> dict[str, Record]:
         """Each sound plan's newest timing that can be compared with batch `beside`, by default the newest."""

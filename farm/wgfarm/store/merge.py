@@ -10,6 +10,7 @@ from sqlalchemy import Connection, Table, text
 
 from wgfarm.store import schema
 from wgfarm.store.database import Store, StoreError
+from wgfarm.store.units import overrule
 
 _SAME_UNIT = 'revision, device, kind, "case", method'
 
@@ -20,12 +21,13 @@ def merge(store: Store, other: Store) -> dict[str, int]:
         jobs_before = _count(db, schema.jobs)
         for table in (schema.blobs, schema.devices):
             _copy(db, table)
-        _copy(db, schema.revisions, newer="last_job")
-        _copy(db, schema.seats, newer="seen")
+        _copy(db, schema.revisions, newer="{0}.last_job || {0}.method")
+        _copy(db, schema.seats, newer="{0}.seen")
         _copy_jobs(db)
         _copy(db, schema.batches)
         measured = _copy(db, schema.measurements)
         _merge_units(db)
+        overrule(db)
         return {"jobs": _count(db, schema.jobs) - jobs_before, "measurements": measured}
 
 
@@ -86,7 +88,7 @@ def _count(db: Connection, table: Table) -> int:
 
 
 def _copy(db: Connection, table: Table, where: str = "true", *, newer: str = "", **computed: str) -> int:
-    """Inserts the other store's rows. One that is here already is replaced only if its `newer` is larger."""
+    """Inserts the other store's rows. They replace ours where the expression `newer` is larger."""
     names = [f'"{column.name}"' for column in table.c]
     values = [computed.get(column.name, f'"{column.name}"') for column in table.c]
     conflict = "NOTHING"
@@ -94,9 +96,8 @@ def _copy(db: Connection, table: Table, where: str = "true", *, newer: str = "",
         changes = [
             f'"{c.name}" = excluded."{c.name}"' for c in table.c if not (c.primary_key or c.name in computed)
         ]
-        conflict = (
-            f"UPDATE SET {', '.join(changes)} WHERE excluded.{newer} > coalesce({table.name}.{newer}, 0)"
-        )
+        is_newer = f"{newer.format('excluded')} > {newer.format(table.name)}"
+        conflict = f"UPDATE SET {', '.join(changes)} WHERE {is_newer}"
     return db.exec_driver_sql(
         f"INSERT INTO main.{table.name} ({', '.join(names)}) "
         f"SELECT {', '.join(values)} FROM other.{table.name} WHERE {where} "
@@ -107,7 +108,7 @@ def _copy(db: Connection, table: Table, where: str = "true", *, newer: str = "",
 def _copy_jobs(db: Connection, where: str = "true") -> None:
     last = db.scalar(text("SELECT coalesce(max(number), 0) FROM main.jobs"))
     known = "id IN (SELECT id FROM main.jobs)"
-    _copy(db, schema.jobs, f"{where} AND {known}", newer="updated", number="-number")
+    _copy(db, schema.jobs, f"{where} AND {known}", newer="{0}.updated", number="-number")
     _copy(db, schema.jobs, f"{where} AND NOT {known}", number=f"{last} + row_number() OVER (ORDER BY id)")
 
 
@@ -117,7 +118,7 @@ def _merge_units(db: Connection) -> None:
         "WHERE ours.id IS NULL OR theirs.finished > coalesce(ours.finished, 0)"
     )
     db.exec_driver_sql("DELETE FROM main.results WHERE unit IN fresh")
-    _copy(db, schema.units, "id IN fresh", newer="finished")
+    _copy(db, schema.units, "id IN fresh", newer="coalesce({0}.finished, 0)")
     _copy(db, schema.results, "unit IN fresh")
     db.exec_driver_sql(
         "UPDATE main.units SET current = false WHERE id IN (SELECT id FROM ("

@@ -35,7 +35,7 @@ blobs = Table(
     Column("deflated", LargeBinary, nullable=False),
 )
 
-# A package's files as they were run. `last_job` and `method` are those of its newest job.
+# A package's files as they were run. `last_job` and `method` are those of the newest job with results.
 revisions = Table(
     "revisions",
     metadata,
@@ -69,7 +69,8 @@ seats = Table(
     Column("reason", Text, nullable=False),
 )
 
-# `number` is what users type, and holds in this store only. `driver` names the process that runs the job.
+# `number` is what users type, and holds in this store only. `driver` names the process that runs the job,
+# `started` is when that began to work, and `seconds` is the time that earlier drivers worked.
 jobs = Table(
     "jobs",
     metadata,
@@ -81,6 +82,7 @@ jobs = Table(
     Column("driver", JSON),
     Column("created", Float, nullable=False),
     Column("started", Float),
+    Column("seconds", Float, nullable=False),
     Column("updated", Float, nullable=False),
 )
 
@@ -162,6 +164,7 @@ units = Table(
 
 # A unit's candidates: the names under which its plans were reached. `batch` leads to the measurement.
 # `mask` is set on plans that only a mask reaches, and `extra` on values from outside the declared space.
+# `faulty` marks findings: a failure, a dispute between unverified plans, a broken selection, a faulty case.
 results = Table(
     "results",
     metadata,
@@ -175,6 +178,7 @@ results = Table(
     Column("superseded", Boolean, nullable=False),
     Column("selected", Boolean, nullable=False),
     Column("status", Text, nullable=False),
+    Column("faulty", Boolean, nullable=False),
     Column("reason", Text, nullable=False),
     Column("plan", Text),
     Column("batch", Text),

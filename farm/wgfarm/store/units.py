@@ -5,10 +5,10 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
+from sqlalchemy import Connection, and_, bindparam, delete, func, insert, select, update
 
 from wgfarm.evidence import Tunables
-from wgfarm.store.schema import devices, new_id, results, revisions, units
+from wgfarm.store.schema import batches, devices, measurements, new_id, results, revisions, units
 
 
 class Unit(NamedTuple):
@@ -21,14 +21,27 @@ class Unit(NamedTuple):
     method: str
 
 
+class Extra(NamedTuple):
+    """A variant with its tunables and mask, and the size of the space that was searched."""
+
+    wish: tuple[str, Tunables, str]
+    faulty: bool
+    space: float
+
+
 _SAME_UNIT = [units.c[name] == bindparam(f"u_{name}") for name in Unit._fields]
 _EXTRAS = (
-    select(results.c.variant, results.c.tunables, results.c.mask, units.c.space)
+    select(results.c.variant, results.c.tunables, results.c.mask, results.c.faulty, units.c.space)
     .join_from(units, results)
     .where(*_SAME_UNIT, units.c.current, results.c.extra)
 )
 _RETIRE = update(units).where(*_SAME_UNIT, units.c.current).values(current=False)
 _FINISH = update(units).where(units.c.id == bindparam("u_id"))
+_MARK = (
+    update(revisions)
+    .where(revisions.c.id == bindparam("u_revision"), revisions.c.last_job <= bindparam("u_job"))
+    .values(last_job=bindparam("u_job"), method=func.coalesce(bindparam("u_method"), revisions.c.method))
+)
 _CLEAR = delete(results).where(results.c.unit == bindparam("u_id"))
 
 
@@ -36,8 +49,8 @@ def _keys(unit: Unit) -> dict[str, str]:
     return {f"u_{name}": value for name, value in zip(Unit._fields, unit, strict=True)}
 
 
-def open_units(db: Connection, job: str, device: str, wanted: Iterable[Unit]) -> dict[Unit, str]:
-    """Adds those of a device's units that the job lacks, and gives the ids of the unfinished ones, in order."""
+def open_units(db: Connection, job: str, device: str, wanted: Iterable[Unit], again: bool) -> dict[Unit, str]:
+    """Adds those of a device's units that the job lacks. Gives the ids of the unfinished ones, or `again` of all."""
     query = select(units.c.id, units.c.finished, *units.c[Unit._fields]).filter_by(job=job, device=device)
     stored = {Unit(*row[2:]): (row.id, row.finished) for row in db.execute(query)}
     ids = {unit: stored.get(unit) or (new_id(), None) for unit in wanted}
@@ -48,13 +61,7 @@ def open_units(db: Connection, job: str, device: str, wanted: Iterable[Unit]) ->
     ]
     if new:
         db.execute(insert(units), new)
-    return {unit: unit_id for unit, (unit_id, finished) in ids.items() if finished is None}
-
-
-def reopen_units(db: Connection, job: str, again: Iterable[Unit]) -> None:
-    """Makes finished units pending again. Their rows stay until they are finished anew."""
-    for unit in again:
-        db.execute(update(units).where(units.c.job == job, *_SAME_UNIT).values(finished=None), _keys(unit))
+    return {unit: unit_id for unit, (unit_id, finished) in ids.items() if again or finished is None}
 
 
 def finish_unit(
@@ -73,15 +80,45 @@ def finish_unit(
     db.execute(insert(results), [{"unit": unit_id, "position": i, **row} for i, row in enumerate(rows)])
 
 
-def extra_candidates(db: Connection, unit: Unit) -> tuple[list[tuple[str, Tunables, str]], float]:
-    """What earlier jobs tried here outside the declared space, and the size of the space that they searched."""
-    rows = db.execute(_EXTRAS, _keys(unit)).all()
-    return [(row.variant, json.loads(row.tunables), row.mask) for row in rows], rows[0].space if rows else 0
+def extra_candidates(db: Connection, unit: Unit) -> list[Extra]:
+    """What the last job on this unit had from outside the declared space."""
+    return [
+        Extra((variant, json.loads(tunables), mask), faulty, space)
+        for variant, tunables, mask, faulty, space in db.execute(_EXTRAS, _keys(unit)).all()
+    ]
 
 
-def mark_run(db: Connection, revision: str, job: str, method: str) -> None:
-    """Makes this the revision, and the method, that reports show for its package."""
-    db.execute(update(revisions).filter_by(id=revision).values(last_job=job, method=method))
+def mark_run(db: Connection, unit: Unit, job: str) -> None:
+    """Makes this the revision, and the method, that reports show for its package, unless a later job has."""
+    db.execute(_MARK, {"u_revision": unit.revision, "u_job": job, "u_method": unit.method or None})
+
+
+def overrule(db: Connection) -> None:
+    """Corrects the current rows of plans that are known to be wrong from another job or store."""
+    sound, wrong = measurements.alias(), measurements.alias()
+    here, there = batches.alias(), batches.alias()
+    disputes = (
+        select(there.c.device, there.c.data_key, wrong.c.plan, here.c.id, there.c.id)
+        .join_from(wrong, there)
+        .join(here, and_(*(here.c[key] == there.c[key] for key in ("device", "data_key", "check_key"))))
+        .join(sound, and_(sound.c.batch == here.c.id, sound.c.plan == wrong.c.plan))
+        .where(wrong.c.status == "wrong", sound.c.status != "wrong")
+    )
+    for device, data_key, plan, old, new in db.execute(disputes).all():
+        current = select(units.c.id).filter_by(device=device, data_key=data_key, current=True)
+        corrected = db.execute(
+            update(results)
+            .where(results.c.unit.in_(current), results.c.plan == plan, results.c.batch == old)
+            .values(status="wrong", faulty=True, batch=new)
+            .returning(results.c.unit, results.c.selected)
+        )
+        for unit, selected in corrected.all():
+            # The wrong plan may have been the best; the next run finds the efficiency again.
+            unknown = dict.fromkeys(("efficiency", "best", "best_tunables", "best_us"))
+            broken = {"broken": True, "selected_status": "wrong", "selected_batch": new} if selected else {}
+            db.execute(
+                update(units).filter_by(id=unit).values(failures=units.c.failures + 1, **unknown, **broken)
+            )
 
 
 def count_pending(db: Connection, job: str) -> dict[str, int]:
