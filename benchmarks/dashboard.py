@@ -25,7 +25,6 @@ from wgfarm import Farm
 from wgfarm.store.database import Store
 from wgfarm.store.packages import save_package
 from wgfarm.store.schema import metadata
-from wgfarm.store.units import mark_run
 from wgfarm_agents.protocol import Verdict
 from wgfarm_dashboard.markup import url
 from wgfarm_kernels.workload import Workload
@@ -81,7 +80,6 @@ def make_store(path):
             for number in range(1, PACKAGES):
                 other = package(number)
                 save_package(db, other)
-                mark_run(db, other.revision, *sql("SELECT max(last_job), max(method) FROM revisions").one())
                 renamed = {first.revision: other.revision}
                 for ours, theirs in zip(first.cases, other.cases, strict=True):
                     old, new = Workload(first.manifest, ours), Workload(other.manifest, theirs)
@@ -90,6 +88,9 @@ def make_store(path):
                 for table in _COPIED:
                     columns = (_copy(f'"{column.name}"', number) for column in metadata.tables[table].c)
                     sql(f"INSERT INTO {table} SELECT {', '.join(columns)} FROM first_{table}")
+            sql(
+                "UPDATE revisions SET (last_job, method) = (SELECT max(last_job), max(method) FROM revisions)"
+            )
             sql(
                 "UPDATE jobs SET spec = json_set(spec, '$.revisions', (SELECT json_group_array(id) FROM revisions))"
             )

@@ -11,11 +11,13 @@ from wgfarm_dashboard.markup import Html, badge, join, small, tag
 NOTHING = "\N{EN DASH}"
 TIMES = "\N{MULTIPLICATION SIGN}"
 
-_STATUS = {
+_FAULTS = {
     "wrong": "wrong values",
     "compile_error": "does not compile",
     "crash": "crashed",
     "timeout": "timed out",
+    "unverified": "disagrees with the others",
+    "skipped": "beyond the device's limits",
 }
 _DEVICE = re.compile(r"(.*) \((\w+)(, software)?\) (\w+)", re.DOTALL)
 _ASIDES = re.compile(r"\((R|TM)\)| \(.*\)$")
@@ -67,8 +69,9 @@ def moment(seconds: float) -> str:
     return f"{datetime.fromtimestamp(seconds):%Y-%m-%d %H:%M}"
 
 
-def status(name: str) -> str:
-    return _STATUS.get(name, name)
+def fault(status: str) -> str:
+    """What is the matter with a faulty candidate of this status."""
+    return _FAULTS.get(status, status)
 
 
 def op(package: str) -> str:

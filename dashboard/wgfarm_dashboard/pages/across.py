@@ -174,7 +174,7 @@ def history(subject: Subject) -> None:
 
 
 def _selected_time(row: Row) -> str:
-    return markup.alarm(words.status(row.selected_status)) if row.broken else words.micros(row.median_us)
+    return markup.alarm(words.fault(row.selected_status)) if row.broken else words.micros(row.median_us)
 
 
 def _timeline(rows: list[Row]) -> None:

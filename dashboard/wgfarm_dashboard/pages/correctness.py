@@ -28,11 +28,9 @@ def draw() -> None:
     where = {"devices": [glob.escape(device)] if device else []}
     failures = site.rows(site.read(site.farm().failures, package, **where))
     with columns[2]:
-        status = filters.maybe(
-            "Kind", "status", sorted({row.status for row in failures}), "All", words.status
-        )
+        kind = filters.maybe("Kind", "kind", sorted(set(map(_kind, failures))), "All")
     failures = sorted(
-        (row for row in failures if status in (None, row.status)), key=lambda row: not row.selected
+        (row for row in failures if kind in (None, _kind(row))), key=lambda row: not row.selected
     )
     cases = site.rows(site.read(site.farm().cases, package, **where))
     if failures:
@@ -59,14 +57,17 @@ def draw() -> None:
     return None
 
 
+def _kind(row: Row) -> str:
+    return words.fault(row.status) if row.variant else "faulty case"
+
+
 def _id(row: Row) -> str:
     return content_hash([row.kind, row.case, row.device, row.variant, row.tunables, row.mask])[:10]
 
 
 def _link(row: Row, current: bool) -> Html:
     href = url("correctness", **st.query_params.to_dict() | {"package": row.package, "failure": _id(row)})
-    what = words.status(row.status) if row.variant else "faulty case"
-    return tag("a", alarm(what), href=href, css="current" * current)
+    return tag("a", alarm(_kind(row)), href=href, css="current" * current)
 
 
 def _candidate(row: Row) -> Html:
@@ -86,13 +87,17 @@ def _detail(row: Row, names: words.DeviceNames) -> None:
     facts, source = st.columns(2, gap="medium")
     with facts:
         _caption("The compiler's message" if row.status == "compile_error" else "What happened")
-        st.code(row.reason or words.status(row.status), language=None, wrap_lines=True)
+        st.code(row.reason or _kind(row), language=None, wrap_lines=True)
         _caption("To reproduce it")
         st.code(found.command, language="bash", wrap_lines=True)
         if row.differences:
             _caption("First differing elements")
             lines = [(port, f"{index:,}", *map(_value, values)) for port, index, *values in row.differences]
-            markup.table(["Output", "Index", "Found", "Expected"], lines, numbers=(1, 2, 3))
+            markup.table(
+                ["Output", "Index", "Found", "The others" if row.status == "unverified" else "Expected"],
+                lines,
+                numbers=(1, 2, 3),
+            )
     with source:
         for number, wgsl in enumerate(found.shaders, 1):
             if wgsl not in found.shaders[: number - 1]:
@@ -123,7 +128,7 @@ def _doubts(cases: list[Row], names: words.DeviceNames) -> None:
         "unverified": "it ran, and nothing independent could check it",
         "skipped": "the selected kernel is beyond the device's limits",
     }
-    doubtful = [row for row in cases if row.selected_status in reasons]
+    doubtful = [row for row in cases if row.selected_status in reasons and not row.broken]
     if doubtful:
         markup.heading("Not known to be right")
         rows = [

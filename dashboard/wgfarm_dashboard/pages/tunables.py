@@ -100,7 +100,7 @@ def _heat(row: Row | None) -> Html:
         return cell(markup.shade(1 / row.slowdown), words.micros(row.median_us), marks, faults, title=title)
     if row.failures:
         href = url("correctness", package=row.package, device=row.device)
-        return cell("wrong", f"✕ {words.status(row.status)}", marks, href=href)
+        return cell("wrong", f"✕ {words.fault(row.status)}", marks, href=href)
     return cell("missing", "skipped" if row.status == "skipped" else "no time")
 
 

@@ -8,7 +8,6 @@ import altair as alt
 import streamlit as st
 
 from wgfarm.analysis.rows import label
-from wgfarm_agents.protocol import FAILURES
 from wgfarm_dashboard import charts, filters, markup, site, words
 from wgfarm_dashboard.markup import Html, badge, cell, small, tag, url
 from wgfarm_dashboard.pages.subject import QUANTITIES, Subject
@@ -56,8 +55,8 @@ def by_device(subject: Subject) -> None:
 
 def _selected_cell(row: Row) -> Html:
     place = {"package": row.package, "device": row.device}
-    if row.selected_status in FAILURES:
-        failure = f"✕ {words.status(row.selected_status)}"
+    if row.selected_faulty:
+        failure = f"✕ {words.fault(row.selected_status)}"
         return cell("wrong", failure, small(row.variant), href=url("correctness", **place))
     if not row.selected_slowdown:
         return cell("missing", "no time", small(row.variant))
@@ -70,12 +69,12 @@ def _cell(row: Row, quantity: str) -> Html:
     place = {"package": row.package, "device": row.device}
     marks = [badge("★ best", strong=True)] * row.best + [badge("● selected")] * bool(row.selected_status)
     marks += [badge("demoted")] * row.demoted + [badge("superseded")] * row.superseded
-    marks += [badge("unverified")] * (row.status == "unverified")
+    marks += [badge("unverified")] * (row.status == "unverified" and not row.faulty)
     faults = (
         small(f"✕ {row.failures} of {row.tried} settings fail") if row.failures and row.tried > 1 else None
     )
     if row.failures and not row.median_us:
-        failure = tag("span", f"✕ {words.status(row.status)} ", *marks)
+        failure = tag("span", f"✕ {words.fault(row.status)} ", *marks)
         return cell("wrong", failure, faults, href=url("correctness", **place))
     if not row.slowdown:
         return cell("missing", tag("span", "skipped " if row.status == "skipped" else "no time ", *marks))
@@ -135,7 +134,7 @@ def _case_cell(row: Row | None) -> Html:
         return cell("missing", "not measured")
     if row.broken:
         href = url("correctness", package=row.package, device=row.device)
-        return cell("wrong", f"✕ {words.status(row.selected_status)}", href=href)
+        return cell("wrong", f"✕ {words.fault(row.selected_status)}", href=href)
     href = url("compare", package=row.package, case=row.case, device=row.device)
     if not row.median_us:
         return cell("missing", "not timed" if row.selected else "skipped", href=href)
@@ -184,7 +183,7 @@ def by_size(subject: Subject) -> None:
 
 
 def _lines(rows: list[Row], by: str, column: str, axis: Callable[[list[float]], dict[str, Any]]) -> None:
-    points = [
+    points: list[dict[str, Any]] = [
         {
             "x": getattr(row, by),
             "y": getattr(row, column),

@@ -15,27 +15,27 @@ from wgfarm.analysis.rows import Rows
 from wgfarm.analysis.tables import Filter, from_units
 from wgfarm.store.packages import load_package
 from wgfarm.store.schema import devices, measurements, results, revisions, units
-from wgfarm_agents.protocol import FAILURES, Estimate
+from wgfarm_agents.protocol import Estimate
 from wgfarm_agents.statistics import compare
 
 Record = dict[str, Any]
 
-_GROUP = ("tried", "failures", "selected_status", "selected_us", "selected_slowdown")
+_GROUP = ("tried", "failures", "selected_status", "selected_faulty", "selected_us", "selected_slowdown")
 
 
 def candidate_rows(db: Connection, where: Filter, *, samples: bool = False) -> Rows:
     """A row for each candidate of a bench case, on each device's own profile.
 
-    `slowdown` is the time over the best candidate's. A candidate that failed, or whose unverified output
-    differs from the others', has no time here.
+    `slowdown` is the time over the best candidate's. A faulty candidate has no time here.
     """
-    sound = and_(results.c.status.not_in(FAILURES), measurements.c.differences.is_(None))
-    median, low, high = (case((sound, measurements.c[name])) for name in ("median", "low", "high"))
+    median, low, high = (
+        case((~results.c.faulty, measurements.c[name])) for name in ("median", "low", "high")
+    )
     best = and_(results.c.variant == units.c.best, results.c.tunables == units.c.best_tunables)
     query = (
         from_units(
             *(revisions.c.package, units.c.case, devices.c.name.label("device")),
-            *results.c["variant", "tunables", "demoted", "superseded", "selected", "status"],
+            *results.c["variant", "tunables", "demoted", "superseded", "selected", "status", "faulty"],
             case((best, True), else_=False).label("best"),
             *(median.label("median_us"), low.label("low_us"), high.label("high_us")),
             (median / units.c.best_us).label("slowdown"),
@@ -124,15 +124,15 @@ def grouped(records: Iterable[Record], key: Callable[[Record], Hashable]) -> lis
 
 
 def _rank(record: Record) -> tuple[float, bool, bool]:
-    return record["median_us"] or math.inf, not record["best"], record["status"] not in FAILURES
+    return record["median_us"] or math.inf, not record["best"], not record["faulty"]
 
 
 def _leaders(records: Iterable[Record], key: Callable[[Record], Hashable]) -> list[Record]:
     leaders = []
     for group in grouped(records, lambda r: (r["package"], r["case"], r["device"], r["method"], key(r))):
         selected = next((record for record in group if record["selected"]), {})
-        counts = len(group), sum(record["status"] in FAILURES for record in group)
-        figures = (*counts, *map(selected.get, ("status", "median_us", "slowdown")))
+        counts = len(group), sum(record["faulty"] for record in group)
+        figures = (*counts, *map(selected.get, ("status", "faulty", "median_us", "slowdown")))
         leaders.append(min(group, key=_rank) | dict(zip(_GROUP, figures, strict=True)))
     return leaders
 
