@@ -1,6 +1,7 @@
 """`--explore` against an exhaustive sweep of the tiled GEMM on this host's GPU: `python -m benchmarks.explore`.
 
-Each side starts in a new process with empty caches. The two winners are then measured side by side.
+The sweep covers the whole space that `--explore` proposes. Each side starts in a new process with empty caches,
+and the two winners are then measured side by side.
 """
 
 import argparse
@@ -11,16 +12,8 @@ from benchmarks.harness import cold, run_job
 from benchmarks.sweep import only_tiled, square_case
 from wgfarm import Farm
 from wgfarm.jobs.spec import Request
-from wgfarm_agents.protocol import Device
-
-SPACE = {
-    "TILE_THREADS_X": [4, 8, 16, 24, 32, 64],
-    "TILE_THREADS_Y": [2, 4, 8, 12, 16, 32],
-    "TILE_ROWS": [1, 2, 3, 4, 6, 8],
-    "TILE_VECTORS": [1, 2],
-    "TILE_DEPTH": [4, 8, 16, 32],
-    "TILE_PREFETCH": [False, True],
-}
+from wgfarm.search import propose
+from wgfarm_kernels.planner import Planner
 
 
 def main():
@@ -28,33 +21,32 @@ def main():
     parser.add_argument("--device", default="dawn")
     parser.add_argument("--keep", type=Path, help="keep the stores in this folder")
     arguments = parser.parse_args()
-    package, ran, winners = only_tiled(square_case(), {}), {}, {}
+    files, seconds, winners = only_tiled(square_case(), {}), {}, {}
     with tempfile.TemporaryDirectory() as temporary:
         folder = arguments.keep or Path(temporary)
-        for side, options in (("explore", {"explore": True}), ("exhaustive", {"values": SPACE})):
-            ran[side] = cold(run_job, folder / f"{side}.db", [package], arguments.device, **options)
+
+        def run(side, **options):
+            seconds[side] = cold(run_job, folder / f"{side}.db", [files], arguments.device, **options).job_s
             with Farm(folder / f"{side}.db") as farm:
                 (best,) = farm.cases().to_dict("records")
-                (seat,) = farm.devices(look=False).query("device == @best['device']").to_dict("records")
-            winners[side] = best["best_tunables"]
-            print(
-                f"{side}: {ran[side].job_s:.1f} s, {best['candidates']} points, {best['best_us']:.1f} us",
-                winners[side],
-            )
-        device = Device.from_json({key: seat[key] for key in Device.__dataclass_fields__}).key
-        case = f"bench/{best['case']}"
-        asked = [
-            Request(best["revision"], device, case, "", "tiled", tunables) for tunables in winners.values()
-        ]
-        cold(run_job, folder / "final.db", [package], arguments.device, requests=asked)
-        with Farm(folder / "final.db") as farm:
-            rows = farm.results()
-    times = {side: rows[rows["tunables"] == won]["median_us"].min() for side, won in winners.items()}
-    print(
-        f"explore's winner takes {times['explore'] / times['exhaustive']:.3f}x the time of the exhaustive one,",
-        end=" ",
-    )
-    print(f"and was found in {ran['explore'].job_s / ran['exhaustive'].job_s:.3f} of the time")
+                winners[side] = best["best_tunables"]
+                print(f"{side}: {seconds[side]:.1f} s, {best['candidates']} points, {best['best_us']:.1f} us")
+                return farm.study("GemmFastGelu"), farm.results()
+
+        study, _ = run("explore", explore=True)
+        package, (device,), (case,) = study.package, study.evidence.devices, study.package.cases
+        run("exhaustive", values=propose(Planner(package), case, device.profile))
+        asked = [Request(package.revision, device.key, case.id, "", "tiled", won) for won in winners.values()]
+        _, rows = run("side by side", requests=asked)
+
+    def time_of(side):
+        defaults = Planner(package).defaults("tiled")
+        same = [defaults | values == defaults | winners[side] for values in rows["tunables"]]
+        return rows[same]["median_us"].min()
+
+    print(winners["explore"], winners["exhaustive"], sep="\n")
+    print(f"explore's winner takes {time_of('explore') / time_of('exhaustive'):.3f}x the time of the sweep's")
+    print(f"and was found in {seconds['explore'] / seconds['exhaustive']:.3f} of the sweep's time")
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+import wgfarm.jobs.exploring  # noqa: F401 (as for the peers, imports are not timed)
 from wgfarm.cluster.session import connect
 from wgfarm.jobs import control, request
 from wgfarm.jobs.driver import share_interpreter

@@ -16,6 +16,7 @@ from benchmarks.harness import benches, cold, library_space, published_cases, ru
 from wgfarm import Farm
 from wgfarm.jobs.spec import device_matches
 from wgfarm_agents.discovery import find_seats
+from wgfarm_kernels.metadata import refreshed
 
 GEMM = "com.microsoft.GemmFastGelu"
 EVERY = {"com.microsoft.Gelu": 1, "com.microsoft.SkipLayerNormalization": 1, GEMM: 10}
@@ -54,7 +55,7 @@ def published(db, device, policies, wide, most_s):
         ]
         whole = [case for _, case in rows.groupby(["package", "case"]) if case["theirs"].notna().all()]
         ratios = [case.loc[case["theirs"].idxmin(), "median_us"] / case["median_us"].min() for case in whole]
-        near = [sum(ratio <= bound for ratio in ratios) for bound in (1.02, 1.05)]
+        near = [int(sum(ratio <= bound for ratio in ratios)) for bound in (1.02, 1.05)]
         print(f"{policy.__name__}: {seconds[policy]:.1f} s, {seconds[policy] / ours.job_s:.1f}x ours")
         print(
             f"  {len(times[policy])} plans timed; of its {len(whole)} winners, {near} are within [2%, 5%] of ours"
@@ -66,9 +67,8 @@ def only_tiled(case, space):
     files = with_benches(GEMM, [{key: value for key, value in case.items() if key != "tunableSpace"}], space)
     manifest = json.loads(files["manifest.json"])
     manifest["variants"] = [variant for variant in manifest["variants"] if variant["id"] == "tiled"]
-    return {name: data for name, data in files.items() if name != "metadata.json"} | {
-        "manifest.json": json.dumps(manifest).encode()
-    }
+    files["manifest.json"] = json.dumps(manifest).encode()
+    return files | {"metadata.json": refreshed(files)}
 
 
 def square_case():

@@ -60,14 +60,12 @@ def main():
     only = {"devices": arguments.device}
     with Farm(arguments.folder / "tuning.db", say=lambda _: None) as farm:
         print(farm.run(*arguments.packages, **only))
+        print(farm.run(*arguments.packages, missing=True, **only))
         studies = [farm.study(name, **only) for name in arguments.packages]
-        for number, study in enumerate(studies):
-            if missing := study.advise().missing:
-                farm.measure(study, missing)
-                studies[number] = farm.study(study.package, **only)
         exports = [study.export() for study in studies]
         for study, export in zip(studies, exports, strict=True):
             export.write(arguments.folder / study.package.name, overwrite=True)
+            print(f"predicted: {export.prediction.fleet_after}")
             print(study.package.name, farm.verify(study, export).round(3).to_string(index=False), sep="\n")
     with Farm(arguments.folder / "afresh.db", say=lambda _: None) as farm:
         jobs = {

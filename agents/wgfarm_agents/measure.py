@@ -33,6 +33,8 @@ _SENTINEL_SHARE = 0.02
 _SENTINEL_SHOTS = (2, 24)
 _EVICTED_BYTES = {"hardware": 256 << 20, "software": 32 << 20}
 _MOST_LANES = 32
+# On an H100, a dispatch of 2.5 us is steady within a batch, and up to 0.1 us off in the next.
+_LAUNCH_WANDER_US = 0.05
 # About what an eviction takes on a slow device.
 _EVICTION_US = 20_000.0
 
@@ -85,7 +87,8 @@ class Measurement:
         slowdown = load.slowdown() if load else self._sentinel.history.slowdown(median(self._readings))
         timings = {}
         for key, values in samples.items():
-            call = estimate(values, drift)
+            wander_us = _LAUNCH_WANDER_US * math.sqrt(len(entrants[key].plan.passes))
+            call = estimate(values, math.hypot(drift, wander_us / median(values)))
             if slowdown > 1:
                 call = replace(call, low=min(call.low, min(values) / slowdown))
             timings[key] = Timing(tuple(values), call, entrants[key].calls, self._stopwatch.clock, sentinel)
