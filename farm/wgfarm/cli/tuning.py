@@ -182,9 +182,15 @@ def _show_recommendation(found: "Recommendation") -> None:
         if after != found.before[name]:
             show(f"  {name}: {percent(found.before[name].mean)} -> {percent(after.mean)}")
     for word, changes in (("Mends", found.fixes), ("Faster", found.gains), ("Slower", found.losses)):
-        shown = [f"{c.case} ({micros(c.before_us)} -> {micros(c.after_us)})" for c in changes[:CASES_SHOWN]]
-        if changes:
-            show(f"  {word}, {len(changes)}: {', '.join(shown)}{', ...' * (len(changes) > CASES_SHOWN)}")
+        # A case changes once for each device and mask; its first change is its largest.
+        first = {
+            c.case: f"{c.case} ({micros(c.before_us)} -> {micros(c.after_us)})" for c in reversed(changes)
+        }
+        cases = [first[case] for case in dict.fromkeys(change.case for change in changes)]
+        if cases:
+            show(
+                f"  {word}, {len(cases)}: {', '.join(cases[:CASES_SHOWN])}{', ...' * (len(cases) > CASES_SHOWN)}"
+            )
     show("".join(f"\n    {line}" for line in found.diff.splitlines()) + "\n")
 
 
