@@ -76,7 +76,9 @@ def tips(*fields: str) -> list[alt.Tooltip]:
 
 def show(chart: Any, description: str, rows: int = 0, height: int = 340) -> None:
     """A chart `by_row` gives the number of its rows, not a height."""
-    sized = chart.properties(height=alt.Step(_ROW_PIXELS) if rows else height)
+    sized = chart.properties(
+        height=alt.Step(_ROW_PIXELS) if rows else height, padding={"right": 14, "top": 4, "bottom": 8}
+    )
     st.altair_chart(
         sized.configure_axis(labelFontSize=12, labelFlush=False, titleFontSize=13),
         width="stretch",

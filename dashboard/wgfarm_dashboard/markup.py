@@ -110,8 +110,16 @@ def table(
 def matrix(header: Sequence[object], rows: Iterable[tuple[object, Iterable[Html]]], css: str = "") -> None:
     """Each row is its name and its `cell`s."""
     head = tag("thead", tag("tr", *(tag("th", name, scope="col") for name in header)))
-    body = tag("tbody", *(tag("tr", tag("th", name, scope="row"), *cells) for name, cells in rows))
+    body = tag(
+        "tbody",
+        *(tag("tr", tag("th", name, scope="row", title=_whole(name)), *cells) for name, cells in rows),
+    )
     show(tag("div", tag("table", head, body, css=f"matrix {css}"), css="scroll"))
+
+
+def _whole(name: object) -> str:
+    """A long name is cut short in its cell."""
+    return "" if isinstance(name, Html) else str(name)
 
 
 def legend(wrong: str, missing: str) -> None:

@@ -16,10 +16,19 @@ _DRAWN = """() => {
     && !document.querySelector(waiting) && charts.every((chart) => chart.querySelector("svg, canvas"));
 }"""
 
+# A very short run never shows as running. Then the server's answer, and a silence after it, stand for that.
 _WATCH = """() => {
-  window.ran = false;
-  const options = { attributeFilter: ["data-test-script-state"] };
-  new MutationObserver(() => window.ran = true).observe(document.querySelector("[data-testid=stApp]"), options);
+  const watch = window.watch = { ran: false };
+  const app = document.querySelector("[data-testid=stApp]");
+  new MutationObserver(() => watch.ran = true).observe(app, { attributeFilter: ["data-test-script-state"] });
+  const send = window.plainSend ??= WebSocket.prototype.send;
+  WebSocket.prototype.send = function (data) {
+    this.addEventListener("message", () => {
+      clearTimeout(watch.silence);
+      watch.silence = setTimeout(() => watch.ran = true, 500);
+    });
+    send.call(this, data);
+  };
 }"""
 
 
@@ -40,7 +49,7 @@ def after(page, action):
     """Does something that makes the script run again, and waits until that is drawn."""
     page.evaluate(_WATCH)
     action()
-    page.wait_for_function("() => window.ran", polling=20)
+    page.wait_for_function("() => window.watch.ran", polling=20)
     drawn(page)
 
 

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from tests.dashboard.browser import after, drawn, pick
 from tests.dashboard.serving import DAWN, MARKUP, SOFTWARE, WGPU
+from wgfarm_dashboard.words import TIMES
 
 
 def visit(page, site, path="", **filters):
@@ -82,6 +83,11 @@ def test_history_keeps_methods_apart(page, site):
     assert "256 µs" in text(page) and "1.79 ms" not in text(page)
     pick(page, "Method", "cold")
     assert "1.79 ms" in text(page) and "256 µs" not in text(page)
+
+
+def test_jobs_of_different_methods_get_no_ratio(page, site):
+    visit(page, site, "compare", view="Jobs", before=2, after=3)
+    assert "different methods" in text(page) and TIMES not in text(page)
 
 
 def test_a_change_by_hand_moves_the_prediction_and_an_unsafe_one_cannot_be_downloaded(page, site):

@@ -77,11 +77,13 @@ def _ratios(rows: list[Row], names: list[str], title: str) -> None:
     points = [
         {"row": name, "x": row.ratio, "one": 1, "series": row.verdict, "ratio": words.factor(row.ratio)}
         for name, row in zip(names, rows, strict=True)
-        if row.ratio and row.verdict in _VERDICTS
+        if row.ratio
     ]
     if points:
         points.sort(key=lambda point: -point["x"])
-        x = alt.X("x:Q", **charts.ratios([point["x"] for point in points], title))
+        look = charts.ratios([point["x"] for point in points], title)
+        look["axis"].orient = "top"
+        x = alt.X("x:Q", **look)
         base = charts.of(points).encode(x=x, y=charts.by_row([point["row"] for point in points]))
         dots = base.mark_point(filled=True, size=110, opacity=1)
         chart = alt.layer(
@@ -107,6 +109,9 @@ def jobs(subject: Subject) -> None:
             "After", "after", [number for number in reversed(ran) if number != first], name
         )
     rows = site.rows(site.read(site.farm().compare, int(first), int(second), subject.package))
+    for row in rows:
+        # A note says why the times cannot be compared, such as that their methods differ.
+        row.ratio = row.ratio if row.verdict in _VERDICTS and not row.note else None
     rows.sort(key=lambda row: (row.verdict not in FINDINGS, row.verdict != "faster", -(row.ratio or 0)))
     counts = ", ".join(f"{n} {verdict}" for verdict, n in Counter(row.verdict for row in rows).most_common())
     markup.heading(f"Job {second} against job {first}", f"For the selected kernels: {counts or 'no change'}.")
@@ -127,7 +132,7 @@ def jobs(subject: Subject) -> None:
                     join(words.micros(row.before_us), small(row.before)),
                     join(words.micros(row.after_us), small(row.after)),
                 ),
-                words.factor(row.ratio if row.verdict in _VERDICTS else None),
+                words.factor(row.ratio),
             )
             for row in shown
         ],

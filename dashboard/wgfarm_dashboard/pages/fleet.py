@@ -69,7 +69,7 @@ def _seats() -> None:
         ["Host", "Card", "Device", "State", "Backend", "Driver", "Runtime", "Last seen"],
         [
             (
-                *(seat.host, tag("span", seat.card[:12], title=seat.card)),
+                *(seat.host, small(seat.card)),
                 *(names.inline(seat.device), _state(seat), seat.backend, seat.driver),
                 *(f"{seat.runtime} {seat.runtime_version}", words.moment(seat.seen)),
             )

@@ -133,7 +133,7 @@ def _change(packages: Sequence[Sequence[Row]]) -> Html:
 
 def _name(row: Row) -> Html:
     link = tag("a", words.op(row.package), href=url("compare", package=row.package, view="Cases"))
-    gain = "" if row.package_gain is None else f" · up to {words.gain(row.package_gain)}"
+    gain = "" if (row.package_gain or 0) < NOTABLE else f" · up to {words.gain(row.package_gain)}"
     return markup.join(
         link, small(row.package.rpartition(".")[0], gain, " on software" * row.package_on_software)
     )

@@ -112,31 +112,53 @@ def samples(subject: Subject) -> None:
         return subject.stop("Nothing was timed for this case on this device.")
     rows = [row for rank, row in enumerate(timed) if rank < SAMPLED or row.selected]
     names = ["★ " * row.best + "● " * row.selected + label(row.variant, row.tunables) for row in rows]
+    shown = (
+        f"The {len(rows)} fastest of {len(timed)} candidates" if len(rows) < len(timed) else "All candidates"
+    )
+    named = list(zip(names, rows, strict=True))
     markup.heading(
-        f"The {len(rows)} fastest of {len(timed)} candidates" if len(rows) < len(timed) else "All candidates",
-        "Each tick is a sample. The dot is the median and the bar its 95% interval. ★ best, ● selected.",
+        shown,
+        "Left, medians and 95% intervals. Right, each row's samples; clear losers get few. "
+        "★ is the best, and ● the selected.",
     )
-    y, title = charts.by_row(names), "Time (µs)"
-    scale = alt.Scale(zero=False, padding=12)
-    ticks = charts.of(
-        {"row": name, "x": time} for name, row in zip(names, rows, strict=True) for time in row.samples
-    )
-    estimates = charts.of(
+    left, right = st.columns([5, 2], gap="medium")
+    with left:
+        _interval_chart(named)
+    with right:
+        _sample_chart(named)
+    return subject.explain_method(rows)
+
+
+def _interval_chart(named: list[tuple[str, Row]]) -> None:
+    title = "Time (µs)"
+    base = charts.of(
         {"row": name, "x": row.median_us, "low": row.low_us, "high": row.high_us, "samples": len(row.samples)}
         | {
             "interval": f"{words.micros(row.low_us)} to {words.micros(row.high_us)}",
             "calls a sample": row.calls,
         }
-        for name, row in zip(names, rows, strict=True)
-    ).encode(y=y, tooltip=charts.tips("interval", "samples", "calls a sample"))
-    chart = alt.layer(
-        ticks.mark_tick(color=charts.GREY, opacity=0.7, size=14).encode(
-            y=y, x=alt.X("x:Q", title=title, scale=scale)
-        ),
-        estimates.mark_rule(color=charts.BLUE, strokeWidth=4).encode(
-            x=alt.X("low:Q", title=title), x2="high:Q"
-        ),
-        estimates.mark_circle(color=charts.BLUE, size=110, opacity=1).encode(x=alt.X("x:Q", title=title)),
+        for name, row in named
+    ).encode(
+        y=charts.by_row([name for name, _ in named]),
+        tooltip=charts.tips("interval", "samples", "calls a sample"),
     )
-    charts.show(chart, "Samples and intervals of the fastest candidates", rows=len(rows))
-    return subject.explain_method(rows)
+    x = alt.X("x:Q", title=title, scale=alt.Scale(zero=False, padding=12))
+    chart = alt.layer(
+        base.mark_circle(color=charts.BLUE, size=90, opacity=1).encode(x=x),
+        base.mark_rule(color=charts.BLUE, strokeWidth=3).encode(x=alt.X("low:Q", title=title), x2="high:Q"),
+    )
+    charts.show(chart, "Medians and intervals of the fastest candidates", rows=len(named))
+
+
+def _sample_chart(named: list[tuple[str, Row]]) -> None:
+    ticks = charts.of(
+        {"row": name, "x": time / row.median_us - 1, "time": words.micros(time)}
+        for name, row in named
+        for time in row.samples
+    )
+    x = alt.X("x:Q", title="Distance from the row's median", axis=alt.Axis(format="+~%", tickCount=5))
+    y = charts.by_row([name for name, _ in named]).axis(labels=False, title=None, grid=True)
+    chart = ticks.mark_tick(color=charts.BLUE, opacity=0.8, size=15, thickness=2)
+    charts.show(
+        chart.encode(x=x, y=y, tooltip=charts.tips("time")), "Each candidate's samples", rows=len(named)
+    )

@@ -33,10 +33,18 @@ def draw() -> None:
     stamp, behind = _stamp(package)
     bench = _workbench(revisions[package], stamp, options)
     left, right = st.columns([3, 2], gap="large")
+    with right:
+        markup.heading(
+            "Predicted efficiency", "From planning the edited manifest and looking up what it selects."
+        )
+        figures = st.empty()
     with left:
         markup.heading(
             "Recommendations", "In the order in which they apply. Each gain is on top of those above it."
         )
+        if not bench.advised:
+            with figures:
+                _figures(bench.predict([]))
         with st.spinner("Trying edits against every device"):
             advice = bench.advise()
         ticked = edits.recommended(advice)
@@ -44,11 +52,9 @@ def draw() -> None:
         chosen = [*edits.by_hand(bench), *ticked]
         markup.notice(*map(site.device_names().shorten, advice.notes))
     with right:
-        markup.heading(
-            "Predicted efficiency", "From planning the edited manifest and looking up what it selects."
-        )
         prediction = bench.predict(chosen)
-        _figures(prediction)
+        with figures:
+            _figures(prediction)
         if chosen != ticked and prediction.changes == bench.predict(ticked).changes:
             markup.notice("The changes by hand alter no selection. The variant may be demoted or outranked.")
         _objections(bench, advice, prediction)
@@ -118,6 +124,8 @@ def _objections(bench: Workbench, advice: Advice, prediction: Prediction) -> Non
         markup.notice(
             f"These edits select {lacking} with no result. Measure before you export.", problem=True
         )
+    elif advice.missing:
+        markup.remark(f"Other edits may gain more, but lack {words.count(len(advice.missing), 'result')}.")
     _offer_to_measure(bench, [*prediction.missing, *advice.missing])
 
 

@@ -34,20 +34,22 @@ def by_device(subject: Subject) -> None:
         return subject.stop("No variant ran this case on any device.")
     found = {(row.variant, row.device): row for row in rows}
     ran = set(subject.benches["device"][subject.benches["case"] == case])
+    devices = [device for device in subject.devices if device in ran]
     variants = list(dict.fromkeys(row.variant for row in rows))
-    absent = {d: cell("missing", "not eligible" if d in ran else "not measured") for d in subject.devices}
+    absent = cell("missing", "not eligible")
     chosen = {row.device: _selected_cell(row) for row in rows if row.selected_status}
     lines: list[tuple[str, list[Html]]] = [
-        ("What the manifest selects", [chosen.get(device, absent[device]) for device in subject.devices]),
+        ("What the manifest selects", [chosen.get(device, absent) for device in devices]),
         ("Each variant at its fastest", []),
     ]
     for name in variants:
-        cells = [
-            _cell(found[name, d], quantity) if (name, d) in found else absent[d] for d in subject.devices
-        ]
-        lines.append((name, cells))
-    markup.matrix([case, *map(subject.names.header, subject.devices)], lines, css="variants")
+        lines.append(
+            (name, [_cell(found[name, d], quantity) if (name, d) in found else absent for d in devices])
+        )
+    markup.matrix([case, *map(subject.names.header, devices)], lines, css="variants")
     markup.legend("fails", "no result")
+    if others := [subject.names.text(device) for device in subject.devices if device not in ran]:
+        markup.remark(f"This case has not run on {', '.join(others)}.")
     if timed := [row for row in rows if row.slowdown]:
         _slowdowns(subject, timed, variants)
     return subject.explain_method(rows)
@@ -55,19 +57,20 @@ def by_device(subject: Subject) -> None:
 
 def _selected_cell(row: Row) -> Html:
     place = {"package": row.package, "device": row.device}
+    mark, name = badge("● selected"), small(label(row.variant, row.selected_tunables))
     if row.selected_faulty:
-        failure = f"✕ {words.fault(row.selected_status)}"
-        return cell("wrong", failure, small(row.variant), href=url("correctness", **place))
+        failure = tag("span", f"✕ {words.fault(row.selected_status)} ", mark)
+        return cell("wrong", failure, name, href=url("correctness", **place))
     if not row.selected_slowdown:
-        return cell("missing", "no time", small(row.variant))
-    time = tag("span", tag("b", words.micros(row.selected_us)), f" · {words.factor(row.selected_slowdown)}")
+        return cell("missing", tag("span", "no time ", mark), name)
+    time = tag("b", words.micros(row.selected_us)), f" · {words.factor(row.selected_slowdown)} "
     href = url("compare", view="Samples", case=row.case, **place)
-    return cell(markup.shade(1 / row.selected_slowdown), time, small(row.variant), href=href)
+    return cell(markup.shade(1 / row.selected_slowdown), tag("span", *time, mark), name, href=href)
 
 
 def _cell(row: Row, quantity: str) -> Html:
     place = {"package": row.package, "device": row.device}
-    marks = [badge("★ best", strong=True)] * row.best + [badge("● selected")] * bool(row.selected_status)
+    marks = [badge("★ best", strong=True)] * row.best + [badge("● selected")] * row.selected
     marks += [badge("demoted")] * row.demoted + [badge("superseded")] * row.superseded
     marks += [badge("unverified")] * (row.status == "unverified" and not row.faulty)
     faults = (
@@ -102,7 +105,8 @@ def _slowdowns(subject: Subject, rows: list[Row], variants: list[str]) -> None:
 
     every = [slowdown for row in rows for slowdown in (row.slowdown, row.selected_slowdown) if slowdown]
     x = alt.X("x:Q", **charts.ratios(every, _SLOWDOWN))
-    y = charts.by_row([subject.names.text(device) for device in subject.devices])
+    devices = subject.names.ordered(row.device for row in rows)
+    y = charts.by_row([subject.names.text(device) for device in devices])
     shared: dict[str, Any] = {"x": x, "y": y, "tooltip": charts.tips("candidate", "time")}
     points = charts.of(point(r, r.slowdown, r.median_us, label(r.variant, r.tunables)) for r in rows)
     layers = [
@@ -113,7 +117,7 @@ def _slowdowns(subject: Subject, rows: list[Row], variants: list[str]) -> None:
     if chosen := [point(r, r.selected_slowdown, r.selected_us, "selected") for r in rows if r.selected_us]:
         layers.append(charts.of(chosen).mark_point(size=380, color=charts.GREY, opacity=1).encode(**shared))
     markup.heading("Distance from the best", "The ring is the selected kernel.")
-    charts.show(alt.layer(*layers), "Each variant's slowdown on each device", rows=len(subject.devices))
+    charts.show(alt.layer(*layers), "Each variant's slowdown on each device", rows=len(devices))
 
 
 def cases(subject: Subject) -> None:
@@ -154,9 +158,9 @@ def _case_cell(row: Row | None) -> Html:
 def by_size(subject: Subject) -> None:
     device = subject.choose_device()
     with subject.bar:
-        by = filters.choose(
-            "Size in", "size", [size for size in _SIZES if subject.benches[size].any()] or ["elements"]
-        )
+        sizes = [size for size in reversed(_SIZES) if subject.benches[size].any()] or ["elements"]
+        sizes.sort(key=lambda size: -subject.benches[size].count())
+        by = filters.choose("Size in", "size", sizes)
     rows = subject.read(site.farm().scaling, by, device=device)
     if not rows:
         return subject.stop("Nothing has been timed on this device.")
@@ -173,7 +177,7 @@ def by_size(subject: Subject) -> None:
         _lines(rows, by, column, partial(charts.logarithmic, title=title))
     with right:
         markup.heading(
-            "Where variants cross", "A dashed line is the first size at which another is clearly faster."
+            "Where variants cross", "A dashed line marks a size at which another takes a clear lead."
         )
         _lines(rows, by, "slowdown", partial(charts.ratios, title=_SLOWDOWN))
     if crossings := [row for row in rows if row.overtakes]:

@@ -20,7 +20,14 @@ from wgfarm_agents.statistics import compare
 
 Record = dict[str, Any]
 
-_GROUP = ("tried", "failures", "selected_status", "selected_faulty", "selected_us", "selected_slowdown")
+_OF_SELECTED = {
+    "selected_status": "status",
+    "selected_faulty": "faulty",
+    "selected_tunables": "tunables",
+    "selected_us": "median_us",
+    "selected_slowdown": "slowdown",
+}
+_GROUP = ("tried", "failures", *_OF_SELECTED)
 
 
 def candidate_rows(db: Connection, where: Filter, *, samples: bool = False) -> Rows:
@@ -132,7 +139,7 @@ def _leaders(records: Iterable[Record], key: Callable[[Record], Hashable]) -> li
     for group in grouped(records, lambda r: (r["package"], r["case"], r["device"], r["method"], key(r))):
         selected = next((record for record in group if record["selected"]), {})
         counts = len(group), sum(record["faulty"] for record in group)
-        figures = (*counts, *map(selected.get, ("status", "faulty", "median_us", "slowdown")))
+        figures = (*counts, *map(selected.get, _OF_SELECTED.values()))
         leaders.append(min(group, key=_rank) | dict(zip(_GROUP, figures, strict=True)))
     return leaders
 

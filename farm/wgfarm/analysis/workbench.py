@@ -36,6 +36,11 @@ class Workbench:
         self._advice: Advice | None = None
         self._lock = threading.Lock()
 
+    @property
+    def advised(self) -> bool:
+        """Whether `advise` would answer at once."""
+        return self._advice is not None
+
     def advise(self) -> Advice:
         with self._lock:
             self._advice = self._advice or advise(self._judge)
@@ -57,7 +62,7 @@ class Workbench:
     def scopes(self) -> dict[str, Devices | None]:
         """Where an edit may hold, by name. None is everywhere."""
         named: dict[str, Devices | None] = {}
-        for scope in filter(None, self._judge.fleet.scopes()):
+        for scope in sorted(filter(None, self._judge.fleet.scopes()), key=lambda scope: scope.software):
             # A vendor's software devices read the same as those of them whose architecture is "software".
             named[f"{scope} architecture" if str(scope) in named else str(scope)] = scope
         return named | {"every device": None}
