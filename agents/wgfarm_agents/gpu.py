@@ -65,8 +65,7 @@ class Gpu:
         for limit, needed in finish(wgsl).needs.items():
             self.require(limit, needed, "the shader")
         layout = self._layout(accesses)[1]
-        module = self.device.create_shader_module(code=self.backend.translate(wgsl))
-        self.backend.check()
+        module = self.backend.shader_module(self.device, wgsl)
         pipeline = self.device.create_compute_pipeline(
             layout=layout, compute={"module": module, "entry_point": "main"}
         )

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from wgfarm_agents.protocol import Device, Runtime
+from wgfarm_kernels.planning.wgsl import without_extension
 from wgfarm_kernels.profile import DEFAULT_LIMITS, FEATURES, RAISED_LIMITS, Profile
 
 _BACKEND = {"darwin": "Metal", "win32": "DX12"}.get(sys.platform, "Vulkan")
@@ -36,7 +37,6 @@ _OVER_LIMIT = re.compile(
     r"|exceeds the maximum per-stage limit|Too many bindings"
 )
 _LOST = re.compile(r"^\s*(\[Device.*\] is lost|Parent device is lost)", re.MULTILINE)
-_ENABLE = re.compile(r"\benable\s+([\w\s,]+);")
 
 
 class GpuError(Exception):
@@ -148,12 +148,20 @@ class Backend:
         device._poll()
         self.check()
 
-    def translate(self, wgsl: str) -> str:
-        """A browser's WGSL as this runtime takes it, with the same line numbers."""
-        return wgsl
+    def shader_module(self, device: Any, wgsl: str) -> Any:
+        # The wrappers would cut the text at a null character, and take `#version` for GLSL.
+        if "\0" in wgsl or wgsl.lstrip().startswith("#"):
+            raise GpuError("WGSL cannot hold a null character, or begin with #")
+        module = device.create_shader_module(code=self._translate(wgsl))
+        self.check()
+        return module
 
     def tick_ns(self, device: Any) -> float:
         return 1.0
+
+    def _translate(self, wgsl: str) -> str:
+        """A browser's WGSL as this runtime takes it, with the same line numbers."""
+        return wgsl
 
     def _features(self) -> list[str]:
         return [self._native_feature(name) for name in FEATURES]
@@ -193,12 +201,8 @@ class _Wgpu(Backend):
         super().__init__("wgpu", "wgpu_native")
         self._extras.set_instance_extras(backends=[_BACKEND])
 
-    def translate(self, wgsl: str) -> str:
-        def without_subgroups(line: re.Match[str]) -> str:
-            names = [name for name in re.findall(r"\w+", line[1]) if name != "subgroups"]
-            return (f"enable {', '.join(names)};" if names else "") + "\n" * line[0].count("\n")
-
-        return _ENABLE.sub(without_subgroups, wgsl)
+    def _translate(self, wgsl: str) -> str:
+        return without_extension(wgsl, "subgroups")
 
     def tick_ns(self, device: Any) -> float:
         return float(self._lib.wgpuQueueGetTimestampPeriod(device.queue._internal))
@@ -216,9 +220,8 @@ class _Wgpu(Backend):
         # Asking the instance aborts the process.
         found = set()
         for name in self._known_wgsl_features():
-            device.create_shader_module(code=f"requires {name};")
             try:
-                self.check()
+                self.shader_module(device, f"requires {name};")
             except GpuError:
                 continue
             found.add(name)

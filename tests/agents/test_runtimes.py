@@ -2,6 +2,7 @@
 
 import threading
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -117,3 +118,24 @@ def _refusal_of_a_huge_workgroup(agent):
 
 def test_a_runtimes_own_word_on_limits_is_understood(worker):
     assert worker.call(_refusal_of_a_huge_workgroup) == "OverLimitError"
+
+
+@pytest.mark.parametrize(
+    ("head", "body"),
+    [
+        ("", f"loop {{ {DOUBLE} // to enable an early exit\n break; }}"),
+        ("// We enable halves\nenable f16;", f"let half = 1h; {DOUBLE}"),
+        ("enable f16, /* wide */ subgroups; // enable subgroups;", f"let half = 1h; {DOUBLE}"),
+    ],
+)
+def test_the_word_enable_in_a_comment_changes_no_code(worker, head, body):
+    assert verdict(worker, plan(body, head=head)).status == "pass"
+
+
+@pytest.mark.parametrize(
+    "text", ["#version 450\nvoid main() {}", plan(DOUBLE).passes[0].wgsl + "\0 not WGSL"]
+)
+def test_text_that_the_wrappers_would_misread_is_a_compile_error(worker, text):
+    one = plan(DOUBLE)
+    one = replace(one, passes=(replace(one.passes[0], wgsl=text),))
+    assert verdict(worker, one).status == "compile_error"

@@ -1,7 +1,7 @@
 """What is read from rendered WGSL: its `enable` lines, and what it plainly asks of a device."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -9,7 +9,8 @@ from wgfarm_kernels.planning.workgroup import workgroup_needs
 
 _COMMENT_MARK = re.compile(r"//|/\*")
 _NESTED_MARK = re.compile(r"/\*|\*/|\n")
-_ENABLE = re.compile(r"^[ \t]*enable\s([^;]{0,500});", re.MULTILINE)
+_DIRECTIVE = re.compile(r"\benable\s([^;]{0,500});")
+_ENABLE = re.compile(rf"^[ \t]*{_DIRECTIVE.pattern}", re.MULTILINE)
 _COLLECTIVES = (
     "subgroup(?:(?:Exclusive|Inclusive)?(?:Add|Mul)|And|Or|Xor|Min|Max|All|Any|Ballot|Elect"
     "|Broadcast(?:First)?|Shuffle(?:Xor|Up|Down)?)|quad(?:Broadcast|Swap(?:X|Y|Diagonal))"
@@ -47,7 +48,7 @@ class Shader:
 
 def finish(rendered: str) -> Shader:
     """Adds the `enable` lines that the official runtime adds."""
-    code = "".join(_outside_comments(rendered))
+    code = _replace_comments(rendered, lambda comment: "\n" * comment.count("\n"))
     stated = {name for line in _ENABLE.findall(code) for name in re.findall(r"\w+", line)}
     added = [name for name, used in _IMPLIED_BY.items() if name not in stated and used.search(code)]
     features = frozenset(_FEATURE_OF[name] for name in (*stated, *added) if name in _FEATURE_OF)
@@ -56,20 +57,33 @@ def finish(rendered: str) -> Shader:
     )
 
 
-def _outside_comments(text: str) -> Iterator[str]:
-    """Block comments nest, and leave their line breaks."""
-    position = 0
+def without_extension(wgsl: str, name: str) -> str:
+    """The same shader, line for line, with `name` taken out of its `enable` directives."""
+    code = _replace_comments(wgsl, lambda comment: " " * len(comment))
+    parts, position = [], 0
+    for directive in _DIRECTIVE.finditer(code):
+        names = re.findall(r"\w+", directive[1])
+        if name in names:
+            others = ", ".join(other for other in names if other != name)
+            breaks = "\n" * wgsl.count("\n", *directive.span())
+            parts += [wgsl[position : directive.start()], f"enable {others};" if others else "", breaks]
+            position = directive.end()
+    return "".join(parts) + wgsl[position:]
+
+
+def _replace_comments(text: str, replacement: Callable[[str], str]) -> str:
+    """Block comments nest. A line comment takes its line break with it."""
+    parts, position = [], 0
     while opening := _COMMENT_MARK.search(text, position):
-        yield text[position : opening.start()]
+        parts.append(text[position : opening.start()])
         position, depth = len(text), 1
         for mark in _NESTED_MARK.finditer(text, opening.end()):
-            if mark[0] == "\n":
-                yield "\n"
             depth += {"/*": 1, "*/": -1}.get(mark[0], 0)
             if (mark[0] == "\n") if opening[0] == "//" else depth == 0:
                 position = mark.end()
                 break
-    yield text[position:]
+        parts.append(replacement(text[opening.start() : position]))
+    return "".join(parts) + text[position:]
 
 
 @lru_cache(maxsize=64)
