@@ -10,14 +10,14 @@ from wgfarm_agents.protocol import Runtime
 
 def main(runtime: Runtime) -> None:
     backend = runtimes.load(runtime)
-    names = []
+    names, failures = [], []
     for index, adapter in enumerate(backend.adapters()):
         name = adapter.handle.info["device"]
         names.append(name)
         try:
             device = backend.describe(adapter, backend.open(adapter))
         except RuntimeError as error:
-            print(f"{name}: {' '.join(str(error).split())}", file=sys.stderr)
+            failures.append(f"{name} does not open: {' '.join(str(error).split())}")
             continue
         found = {
             "device": device.to_json(),
@@ -26,6 +26,8 @@ def main(runtime: Runtime) -> None:
             "uuid": adapter.uuid,
         }
         print(json.dumps(found), flush=True)
+    if failures:
+        sys.exit("; ".join(failures))
 
 
 if __name__ == "__main__":

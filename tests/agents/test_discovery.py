@@ -131,3 +131,15 @@ def test_the_driver_is_installed_once_and_over_an_unfinished_copy(tmp_path, monk
     assert len(said) == 1
     assert envs == envs[:1] * 4
     assert not (tmp_path / "lavapipe" / "half").exists()
+
+
+def test_an_adapter_that_does_not_open_is_named(with_driver, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(
+        "from wgfarm_agents import runtimes\n"
+        "def refuse(*_): raise RuntimeError('out of\\nmemory')\n"
+        "runtimes._Wgpu.open = refuse\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    said = []
+    assert {seat.device.runtime for seat in find_seats(True, said.append)} == {"dawn"}
+    assert "does not open: out of memory" in said[0]
