@@ -86,8 +86,9 @@ class Model(BaseModel):
     def _refuse_null(cls, data: Any) -> Any:
         """`None` in a model means that the key is absent."""
         if isinstance(data, dict) and None in data.values():
-            for key in [key for key, value in data.items() if value is None]:
-                require(key in ("default", "value", "rank"), f"{key} is null; leave the key out instead")
+            for key in (field.alias for field in cls.model_fields.values()):
+                absent = data.get(key, "") is None and key not in ("default", "value", "rank")
+                require(not absent, f"{key} is null; leave the key out instead")
         return data
 
 

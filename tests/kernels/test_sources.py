@@ -230,3 +230,9 @@ def test_hub_packages_come_from_one_commit_and_must_match_their_digests(tmp_path
     for path, agent in server.requests:
         assert path.startswith("/kernels/lab/") and "agent/" not in agent
         assert path.endswith("/metadata.json") or path.split("/")[5] in COMMITS
+
+
+def test_null_under_a_key_that_the_loader_ignores_is_no_fault():
+    given = files()
+    metadata = json.loads(given["metadata.json"]) | {"license": None}
+    assert Package.from_files(given | {"metadata.json": json.dumps(metadata).encode()}, "pkg").warnings == []
