@@ -136,7 +136,7 @@ class Case(_CaseSpec):
 
     @cached_property
     def _measured(self) -> tuple[dict[str, float], list[PackageError]]:
-        from wgfarm_kernels.dialect import DialectError, compile_expression
+        from wgfarm_kernels.dialect import DialectError, compile_expression, retag
 
         shapes = {name: list(t.shape) for name, t in (self.inputs | self.outputs).items()}
         ranks = {name: len(shape) for name, shape in shapes.items()}
@@ -146,7 +146,7 @@ class Case(_CaseSpec):
         for metric in self.bench.metrics:
             value = metric.value
             try:
-                amount = compile_expression(value).evaluate(scope) if isinstance(value, str) else value
+                amount = compile_expression(value).evaluate(retag(scope)) if isinstance(value, str) else value
             except DialectError as error:
                 problems.append(self.error(f"metric {metric.type}: {error}"))
                 continue

@@ -198,3 +198,9 @@ def test_metrics_read_vars_and_shapes_and_a_broken_one_is_left_out():
     )
     assert case.metrics() == {"bytes": 12}
     assert ["gflops" in str(problem) for problem in case.metric_problems()] == [True]
+
+
+def test_a_metric_over_a_number_beyond_doubles_is_a_problem_of_the_case():
+    metrics = [{"type": "gflops", "value": "2 * args.n"}]
+    case = parse_case({"vars": {"n": 10**400}, "bench": {"metrics": metrics}}, "bench")
+    assert "is not an amount" in str(case.metric_problems()[0])
