@@ -14,6 +14,7 @@ from wgfarm_kernels.planning.call import Call
 from wgfarm_kernels.planning.device import ASSUMED_LIMITS, device_view
 from wgfarm_kernels.planning.formula import Fault, under
 from wgfarm_kernels.planning.graph import Evaluation, Value
+from wgfarm_kernels.planning.memo import compact
 from wgfarm_kernels.planning.variant import CompiledVariant, default_values, tunables_view
 from wgfarm_kernels.profile import Profile
 from wgfarm_kernels.templates import Templates
@@ -167,7 +168,7 @@ class _Survey:
         scope["present"] = {
             name: name in scope["shapes"] or name in scope["args"] for name in scope["present"]
         }
-        before = replace(call, key=repr(scope), scope=scope)
+        before = replace(call, key=compact(repr(scope)), scope=scope)
         evaluation = Evaluation(before, _NO_DEVICE, tunables_view(default_values(manifest.tunables)))
         for name, tensor in call.case.outputs.items():
             shape = (

@@ -88,6 +88,11 @@ class Manifest(Model):
     def attribute_defaults(self) -> Mapping[str, Any]:
         return {name: entry.default for name, entry in self.attributes.items() if entry.has_default}
 
+    @cached_property
+    def bindable(self) -> str:
+        """Equal for manifests in which a pass's bindings resolve alike."""
+        return self.model_dump_json(include={"inputs", "outputs", "bindings"}, exclude_unset=True)
+
     def place(self, variant: str) -> str:
         """Where in the file a variant is written."""
         return self._places[variant]

@@ -28,7 +28,7 @@ MAX_POINTS = 20_000
 Space = Mapping[str, Sequence[Any]]
 
 _F16 = "shader-f16"
-_CALLS = Memo(5000)
+_CALLS = Memo(5000, lambda call: call.weight)
 _DEVICES = Memo(1000)
 
 

@@ -1,6 +1,7 @@
 import json
 import math
 import struct
+import tracemalloc
 from dataclasses import replace
 
 import pytest
@@ -431,3 +432,31 @@ def test_an_edited_manifest_shares_the_plans_that_it_leaves_alone():
     assert (old.variant, new.variant) == ("a", "copy")
     assert new.plan is old.plan
     assert after.warnings == [] and after.revision != before.revision
+
+
+def test_an_attribute_that_is_nested_too_deeply_names_its_case():
+    deep = json.loads("[" * 50 + "]" * 50)
+    pkg = package(manifest(attributes={"a": {}}), tests=[case(attrs={"a": deep})])
+    with pytest.raises(PackageError, match=r"test\.json.*small.*nested"):
+        Planner(pkg).select(pkg.cases[0], DEFAULTS)
+
+
+def test_a_huge_value_is_not_kept_again_for_each_case_variant_and_point():
+    huge = "x" * 500_000
+    content = manifest(
+        *(variant(f"v{n}", derive={"n": n}) for n in range(30)), attributes={"a": {"default": huge}}
+    )
+    content["inputs"]["x"]["description"] = huge
+    content["tunables"]["NOTE"] = {"default": huge}
+    pkg = package(content, tests=[case(f"c{n}", [n + 1]) for n in range(30)])
+    planner = Planner(pkg)
+    tracemalloc.start()
+    try:
+        assert all(
+            planner.candidate(each, DEFAULTS, f"v{n}", {"WORKGROUP_SIZE": n + 1}).plan
+            for n, each in enumerate(pkg.cases)
+        )
+        kept = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert kept < 10 * len(huge)

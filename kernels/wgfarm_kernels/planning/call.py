@@ -1,17 +1,17 @@
 """A case as a call of the op: the checks that come before selection, and the names that it puts in scope."""
 
 import math
-import sys
 from dataclasses import dataclass
 from typing import Any
 
 from wgfarm_kernels.cases import Case
-from wgfarm_kernels.dialect import retag
+from wgfarm_kernels.dialect import DialectError, retag
 from wgfarm_kernels.dtypes import DTYPES, buffer_size, integer_range
 from wgfarm_kernels.manifest import Manifest
 from wgfarm_kernels.plan import Buffer, Role
 from wgfarm_kernels.planning.device import FOLD_WIDTH
 from wgfarm_kernels.planning.formula import is_number, whole
+from wgfarm_kernels.planning.memo import compact
 from wgfarm_kernels.schema import Arg, Port
 
 # The names that every expression of a manifest can use, beside functions and derives.
@@ -32,6 +32,7 @@ class Call:
     scope: dict[str, Any]
     buffers: dict[str, Buffer]
     empty: bool
+    weight: int
 
     @property
     def has_float16(self) -> bool:
@@ -40,7 +41,7 @@ class Call:
 
 def interface_key(manifest: Manifest) -> str:
     """Equal for manifests that turn every case into the same call."""
-    return sys.intern(manifest.model_dump_json(include=_INTERFACE, exclude_unset=True))
+    return compact(manifest.model_dump_json(include=_INTERFACE, exclude_unset=True))
 
 
 def bind(manifest: Manifest, case: Case) -> Call:
@@ -77,7 +78,8 @@ def bind(manifest: Manifest, case: Case) -> Call:
     }
     written = [shapes[name] for name, buffer in buffers.items() if buffer.role != "input"]
     empty = bool(written) and all(0 in shape for shape in written)
-    return Call(case, repr((scope, buffers)), scope, buffers, empty)
+    text = repr((scope, buffers))
+    return Call(case, compact(text), scope, buffers, empty, 1 + len(text) // 4096)
 
 
 def _check_ports(manifest: Manifest, case: Case) -> None:
@@ -106,10 +108,17 @@ def _port_dtypes(manifest: Manifest, case: Case, name: str, port: Port, given: s
     return given, given
 
 
+def _retagged(case: Case, values: dict[str, Any]) -> Any:
+    try:
+        return retag(values)
+    except DialectError as error:
+        raise case.error(f"in its attributes or args: {error}") from None
+
+
 def _attributes(manifest: Manifest, case: Case) -> dict[str, Any]:
     for name in sorted(case.attrs.keys() - manifest.attributes.keys()):
         raise case.error(f"the manifest has no attribute {name}")
-    attrs: dict[str, Any] = retag({**manifest.attribute_defaults, **case.attrs})
+    attrs: dict[str, Any] = _retagged(case, {**manifest.attribute_defaults, **case.attrs})
     for name, constraint in manifest.attribute_constraints.items():
         if name not in attrs and constraint.required:
             raise case.error(f"the attribute {name} is required")
@@ -121,7 +130,7 @@ def _attributes(manifest: Manifest, case: Case) -> dict[str, Any]:
 def _args(manifest: Manifest, case: Case) -> dict[str, Any]:
     for name in sorted(case.args.keys() - manifest.args.keys()):
         raise case.error(f"the manifest has no arg {name}")
-    args: dict[str, Any] = retag(dict(case.args))
+    args: dict[str, Any] = _retagged(case, dict(case.args))
     for name, arg in manifest.args.items():
         if args.get(name) is None:
             if arg.required:

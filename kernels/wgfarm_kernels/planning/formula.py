@@ -5,7 +5,7 @@ from typing import Any
 
 from wgfarm_kernels.dialect import DialectError, compile_expression, retag
 from wgfarm_kernels.planning.clock import clock
-from wgfarm_kernels.planning.memo import Memo
+from wgfarm_kernels.planning.memo import Memo, compact
 
 Path = tuple[str, ...]
 Reads = frozenset[Path]
@@ -123,7 +123,7 @@ def fingerprint(scope: Mapping[str, Any], paths: Iterable[Path]) -> str:
                 value = (depth,) if type(value) is dict else (depth, value)
             break
         found.append(value)
-    return repr(found)
+    return compact(repr(found))
 
 
 class View(dict[Reads, str]):

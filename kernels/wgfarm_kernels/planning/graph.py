@@ -13,7 +13,7 @@ from wgfarm_kernels.planning.formula import Fault, Formula, Reads, View, derives
 from wgfarm_kernels.planning.memo import MISSING, Memo
 
 _NODES = Memo(50_000)
-_VALUES = Memo(250_000, lambda value: 1 + len(value) // 16 if type(value) in (list, dict, str) else 1)
+_VALUES = Memo(250_000, lambda value: 1 + len(repr(value)) // 128 if type(value) in (list, dict, str) else 1)
 
 
 class Node:

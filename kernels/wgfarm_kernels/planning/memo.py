@@ -1,10 +1,16 @@
 """Bounded memos. They are keyed by content and shared by the whole process, so edited copies reuse them."""
 
+import hashlib
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 MISSING: Any = object()
 T = TypeVar("T")
+
+
+def compact(text: str) -> str:
+    """A key's text, or its digest if it is long. A package could put one huge value into every key."""
+    return text if len(text) <= 256 else hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
 
 
 class Memo(dict[Hashable, Any]):

@@ -11,16 +11,16 @@ from wgfarm_kernels.planning.body import Body, Built
 from wgfarm_kernels.planning.device import unmet
 from wgfarm_kernels.planning.formula import Reads, View, derives_read
 from wgfarm_kernels.planning.graph import AllOf, Evaluation, Guard, Value
-from wgfarm_kernels.planning.memo import MISSING, Memo
+from wgfarm_kernels.planning.memo import MISSING, Memo, compact
 from wgfarm_kernels.schema import PassEntry, Tunable, Variant, walk_steps
 
 _BODIES = Memo(2000)
 _PLANS = Memo(200_000, lambda built: built.weight)
-_TUNABLES = Memo(5000)
+_TUNABLES = Memo(5000, lambda view: 1 + len(view.content) // 64)
 
 
 def tunables_view(values: Mapping[str, Any]) -> View:
-    return _TUNABLES.make(repr(values), lambda: View(retag(dict(values))))
+    return _TUNABLES.make(compact(repr(values)), lambda: View(retag(dict(values))))
 
 
 def default_values(tunables: Mapping[str, Tunable]) -> dict[str, Any]:
@@ -48,7 +48,7 @@ class CompiledVariant:
         manifest, templates = self.package.manifest, self.package.templates
         key = (
             self.entry.model_dump_json(include={"derive", "intermediates", "passes"}, exclude_unset=True),
-            manifest.model_dump_json(include={"inputs", "outputs", "bindings"}, exclude_unset=True),
+            manifest.bindable,
             *map(templates.source, self.entry.shaders),
         )
         return _BODIES.make(key, lambda: Body(manifest, self.entry, templates))
@@ -106,7 +106,7 @@ class CompiledVariant:
             derives = {name: evaluation.value(self.derives[name]) for name in self._input_names}
             inner = Evaluation(call, evaluation.device, tunables)
             built = _PLANS.make(
-                (direct, call.key, repr(derives)), lambda: body.build(call, inner.scope(derives))
+                (direct, call.key, compact(repr(derives))), lambda: body.build(call, inner.scope(derives))
             )
             _PLANS.put(quick, built)
         return built
