@@ -1,3 +1,5 @@
+import ast
+
 import pytest
 
 from tests.kernels.packages import case, manifest, package, tensor
@@ -79,3 +81,13 @@ def test_a_shader_may_only_move_int64_elements(body, allowed):
     built = package(manifest(typeConstraints={"T": ["int64"]}), {"neg.wgsl.jinja": body}, [test])
     found = Planner(built).select(built.cases[0], Profile())
     assert (found.plan is not None, "int64" in found.problem) == (allowed, not allowed)
+
+
+def test_a_constant_that_cannot_be_read_is_parsed_once(monkeypatch):
+    parsed, parse = [], ast.parse
+    monkeypatch.setattr(ast, "parse", lambda text, **keys: parsed.append(text) or parse(text, **keys))
+    chain = "".join(f"const c{n} = c{n + 1} + 1;" for n in range(50))
+    arrays = "".join(f"var<workgroup> a{n}: array<f32, c0 + {n}>;" for n in range(50))
+    uses = "".join(f"a{n}[0] = 0;" for n in range(50))
+    assert finish(f"{chain}{arrays}fn main() {{ {uses} }}").needs["maxComputeWorkgroupStorageSize"] == 0
+    assert len(parsed) == 100

@@ -70,6 +70,8 @@ class _Module:
                 if found[2] == "main" and (size := _SIZE.search(text[: found.start()][-_LONGEST:])):
                     self.size = size[1]
         self._numbers: dict[str, int] = {}
+        # What was tried and has no answer is not tried again, however often it is named.
+        self._tried: set[str] = set()
         self._layouts = {"f16": (2, 2)} | dict.fromkeys(("f32", "i32", "u32", "bool"), (4, 4))
 
     def used_by_main(self) -> set[str]:
@@ -87,8 +89,14 @@ class _Module:
         """Size and alignment of a type."""
         kind = "".join(_short(kind).split())
         if kind not in self._layouts:
-            self._layouts[kind] = self._layout(kind)
+            self._layouts[kind] = self._layout(self._once(kind))
         return self._layouts[kind]
+
+    def _once(self, name: str) -> str:
+        if name in self._tried:
+            raise ValueError
+        self._tried.add(name)
+        return name
 
     def _layout(self, kind: str) -> tuple[int, int]:
         if kind.startswith("atomic<"):
@@ -123,7 +131,9 @@ class _Module:
                 pass
             case ast.Name(name) if name in self._numbers:
                 result = self._numbers[name]
-            case ast.Name(name) if constant := _INTEGER_CONSTANT.match(self.declarations[name][1]):
+            case ast.Name(name) if constant := _INTEGER_CONSTANT.match(
+                self.declarations[self._once(name)][1]
+            ):
                 result = self._numbers[name] = self.number(constant[1])
             case ast.Call(ast.Name("u32" | "i32" | "min" | "max" as name), arguments):
                 result = (min if name == "min" else max)(map(self._value, arguments))
