@@ -157,3 +157,16 @@ def test_paged_attention_writes_the_cache_and_attends_to_each_history(keys):
 )
 def test_paged_attention_with_an_undefined_result_has_no_reference(keys, words):
     assert words in paged(**keys).unverified
+
+
+def test_a_small_paged_case_cannot_ask_for_a_huge_history():
+    cache, token = normal([1, 1 << 15, 1, 1]), normal([1, 1])
+    inputs = {"query": token, "key": token, "value": token, "key_cache": cache, "value_cache": cache}
+    inputs |= {
+        "cumulative_sequence_length": literal([0, 1], "int32"),
+        "past_seqlens": literal([2**31 - 2], "int32"),
+        "block_table": tensor([1, 1 << 16], "int32", dist="constant", value=0),
+    }
+    attrs = {"num_heads": 1, "kv_num_heads": 1}
+    case = workload("com.microsoft.PagedAttention", inputs, {"output": tensor([1, 1])}, attrs=attrs)
+    assert "too long" in case.prepare().unverified

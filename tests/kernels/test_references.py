@@ -255,3 +255,9 @@ def test_a_plugin_is_a_reference_and_its_version_and_source_are_in_the_key(insta
 
 def test_a_plugin_that_fails_gives_no_reference(install):
     assert "ZeroDivisionError" in install("1 / 0").prepare().unverified
+
+
+@pytest.mark.parametrize("attrs", [{"activations": 3}, {"activation_alpha": 0.5}])
+def test_a_recurrent_op_with_a_number_for_a_list_has_no_reference(attrs):
+    case = workload("LSTM", {"X": normal([1, 1, 2])}, {"Y": tensor([1, 1, 1, 2])}, attrs=attrs)
+    assert "lists" in case.prepare().unverified

@@ -81,6 +81,9 @@ def check_precision(call: Call) -> None:
 
 
 def _check_recurrent(call: Call) -> None:
+    lists = [call.attrs.get(key) or [] for key in ("activations", *_ACTIVATION_PARAMETERS)]
+    if not call.inputs or not all(isinstance(each, list) for each in lists):
+        raise NoReference(f"{call.op_id} needs inputs, and lists for its activations and their parameters")
     if 0 in next(iter(call.inputs.values())).shape[:2]:
         raise NoReference("onnxruntime leaves the last state of an empty sequence unwritten")
     names = [str(name).casefold() for name in call.attrs.get("activations") or ()]

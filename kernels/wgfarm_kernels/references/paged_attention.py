@@ -7,6 +7,8 @@ import numpy as np
 from wgfarm_kernels.generate import blocks
 from wgfarm_kernels.references.call import Array, Call, NoReference, Output, check_products
 
+_MAX_HISTORY = 1 << 25
+
 
 def paged_attention(
     call: Call,
@@ -30,6 +32,9 @@ def paged_attention(
     lengths = past + counts
     if (lengths > table.shape[1] * page_size).any():
         raise NoReference("a sequence is longer than its row of the block table")
+    # A table may name one block many times, so small inputs can stand for a history of any length.
+    if lengths.sum() > _MAX_HISTORY or lengths.max() * groups * size > max(key_cache.size, _MAX_HISTORY):
+        raise NoReference("the sequences are too long for the reference")
     check_products(2 * heads * size * int(np.dot(counts, lengths)))
     histories = [
         _slots(row, length, page_size, pages) if count else np.zeros(0, np.int64)
