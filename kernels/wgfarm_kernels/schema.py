@@ -86,9 +86,10 @@ class Model(BaseModel):
     def _refuse_null(cls, data: Any) -> Any:
         """`None` in a model means that the key is absent."""
         if isinstance(data, dict) and None in data.values():
-            for key in (field.alias for field in cls.model_fields.values()):
-                absent = data.get(key, "") is None and key not in ("default", "value", "rank")
-                require(not absent, f"{key} is null; leave the key out instead")
+            for field in cls.model_fields.values():
+                if data.get(key := field.alias, "") is None and key not in ("default", "value", "rank"):
+                    advice = "it needs a value" if field.is_required() else "leave the key out instead"
+                    raise ValueError(f"{key} is null; {advice}")
         return data
 
 
@@ -340,11 +341,14 @@ def _written_path(data: Any, fault: Any) -> list[str | int]:
 
 
 def _cause(fault: Any) -> str:
+    if fault["type"] == "union_tag_invalid":
+        return "{discriminator} is {tag!r:.40}, not one of {expected_tags}".format(**fault["ctx"])
     plain = {
         "extra_forbidden": "unknown key",
         "missing": "this key is required",
         "model_type": "should be an object",
         "dict_type": "should be an object",
+        "int_type": "should be a whole number",
         "too_short": "should not be empty",
         "string_too_short": "should not be empty",
     }

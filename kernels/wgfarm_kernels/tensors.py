@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     PlainValidator,
@@ -88,6 +89,11 @@ def _finite(value: Any) -> int | float:
     return number
 
 
+def _whole(value: Any) -> Any:
+    """JavaScript reads `4.0` as `4`."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 def one_of(names: Collection[str]) -> AfterValidator:
     def known(name: str) -> str:
         if name not in names:
@@ -99,7 +105,8 @@ def one_of(names: Collection[str]) -> AfterValidator:
 
 Number = Annotated[int | float, PlainValidator(_number)]
 Finite = Annotated[int | float, PlainValidator(_finite)]
-Count = Annotated[StrictInt, Field(ge=0, le=MAX_ELEMENTS)]
+Whole = Annotated[StrictInt, BeforeValidator(_whole)]
+Count = Annotated[Whole, Field(ge=0, le=MAX_ELEMENTS)]
 Bound = Annotated[float, Field(ge=0, strict=True, allow_inf_nan=False)]
 Numbers = Annotated[Literals, PlainValidator(_literals)]
 
@@ -160,8 +167,8 @@ class Tensor(Spec):
     signed: StrictBool | None = None
     min: Finite | None = None
     max: Finite | None = None
-    mod: Annotated[StrictInt, Field(ge=1, le=1 << 32)] | None = None
-    step: StrictInt = 1
+    mod: Annotated[Whole, Field(ge=1, le=1 << 32)] | None = None
+    step: Whole = 1
     value: Number | None = None
 
     tolerance: Bound | None = None
@@ -178,6 +185,15 @@ class Tensor(Spec):
         if self.data is not None:
             return self.count > 0 and isinstance(self.data, Waves) and self.data.scale != 0
         return self.count > 0 and self.dist not in ("constant", "linearMod", "empty")
+
+    @property
+    def states_nan(self) -> bool:
+        """Whether `data` puts a NaN somewhere."""
+        if isinstance(self.data, Values) and any(map(math.isnan, self.data.values.numbers)):
+            return True
+        if isinstance(self.data, Constant) and math.isnan(self.data.value):
+            return True
+        return bool(self.data and self.data.nan_count)
 
     @cached_property
     def recipe(self) -> dict[str, Any]:

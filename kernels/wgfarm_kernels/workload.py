@@ -53,7 +53,7 @@ class Workload:
     def check_key(self) -> str:
         """Stands for what is accepted, given the inputs."""
         outputs = {
-            port: (t.recipe, self._storage(port, t.dtype), self._declared[port], t.allow_nan)
+            port: (t.recipe, self._storage(port, t.dtype), self._declared[port], t.allow_nan or t.states_nan)
             for port, t in self._case.outputs.items()
         }
         call = self._call
@@ -146,10 +146,14 @@ class Workload:
             raise self._case.error(f"input {port} has a value outside {storage}")
         return clamped
 
+    def _allows_nan(self, port: str) -> bool:
+        tensor = self._case.outputs[port]
+        return tensor.allow_nan or tensor.states_nan or self._case.kind == "bench"
+
     def _expect(self, port: str, output: Output) -> Expected:
         tensor = self._case.outputs[port]
         expected = expectation(self._call, self._storage(port, tensor.dtype), output, self._declared[port])
-        return replace(expected, allow_nan=tensor.allow_nan or self._case.kind == "bench")
+        return replace(expected, allow_nan=self._allows_nan(port))
 
     def _stored_expectation(self, port: str) -> Expected:
         values = generate.generate(self._case.outputs[port], port)
@@ -198,8 +202,9 @@ class Workload:
             atol, rtol = float(inexact and dtype in ("int8", "uint8")), 0.0
         if declared := self._declared[port]:
             atol, rtol = 2 * declared.atol, 2 * declared.rtol
-        allow_nan = tensor.allow_nan or self._case.kind == "bench"
-        return Expected(DTYPES[dtype].storage, tensor.count, None, atol, rtol, allow_nan=allow_nan)
+        return Expected(
+            DTYPES[dtype].storage, tensor.count, None, atol, rtol, allow_nan=self._allows_nan(port)
+        )
 
 
 def _declared(case: Case, port: str) -> Declared | None:

@@ -166,3 +166,23 @@ def test_threads_prepare_alike(folder):
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda seed: exponential(seed % 2).prepare(), range(12)))
     assert all(map(is_right, results)) and len({data.key for data in results}) == 2
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        {"kind": "values", "values": ["NaN", "NaN"]},
+        {"kind": "constant", "value": "NaN"},
+        {"kind": "constant", "value": 1, "nanCount": 2},
+    ],
+)
+def test_a_stored_nan_asks_for_a_nan(data):
+    expected = leaky(y=tensor([2], data=data)).prepare().expected["y"]
+    assert (wrong([np.nan, np.nan], expected), wrong([np.nan, 1], expected)) == (0, 1)
+
+
+def test_whole_numbers_written_with_a_point_are_the_same_case():
+    plain, pointed = (leaky(tensor([n], dist="linearMod", mod=n, step=n), tensor([n])) for n in (2, 2.0))
+    assert (pointed.data_key, pointed.check_key) == (plain.data_key, plain.check_key)
+    with pytest.raises(PackageError, match=r"shape\[0\]: should be a whole number"):
+        leaky(tensor([2.5]))
