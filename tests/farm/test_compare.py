@@ -39,6 +39,7 @@ def test_a_new_driver_is_compared_with_the_old(store, farm):
 def test_unlike_measurements_are_not_compared(store, farm, post, options):
     found = verdicts(store, farm, planted.package(template=CHANGED), scaled(1.2, **post), **options)
     assert found == {"large": "unsure"}
+    assert farm.compare(1, 2)["ratio"].isna().item() == bool(options)
 
 
 def test_a_newly_wrong_candidate_is_found_even_if_it_is_not_selected(store, farm):

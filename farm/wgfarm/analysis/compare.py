@@ -94,7 +94,8 @@ def _row(
     where: _Side, devices: dict[str, Device], verdict: str, note: str, old: _Side | None, new: _Side | None
 ) -> list[Any]:
     before, after = old.median if old else None, new.median if new else None
-    ratio = after / before if before and after else None
+    alike = old and new and (old.data_key, old.method, old.clock) == (new.data_key, new.method, new.clock)
+    ratio = after / before if alike and before and after else None
     name = devices[where.device].name
     return [*where[1:4], name, verdict, note, old and old.variant, new and new.variant, before, after, ratio]
 
