@@ -9,7 +9,8 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from wgfarm_kernels.errors import PackageError
-from wgfarm_kernels.schema import Identifier, Items, Model, require, validated
+from wgfarm_kernels.schema import Identifier, Items, Model
+from wgfarm_kernels.schema.validation import require, validated
 
 MAX_VARIANTS = 2000
 MAX_EXPANDED_CHARACTERS = 16 << 20

@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 from pydantic import Field, PrivateAttr
 
-from wgfarm_kernels.bindings import Slot, resolve_entry, resolve_pass
 from wgfarm_kernels.dialect import FUNCTION_NAMES, retag
 from wgfarm_kernels.dtypes import DTYPES
 from wgfarm_kernels.errors import PackageError
@@ -32,10 +31,10 @@ from wgfarm_kernels.schema import (
     Text,
     Tunable,
     Variant,
-    require,
-    validated,
     walk_steps,
 )
+from wgfarm_kernels.schema.bindings import Slot, resolve_entry, resolve_pass
+from wgfarm_kernels.schema.validation import require, validated
 
 __all__ = ["Manifest", "Port", "Variant", "parse_manifest"]
 

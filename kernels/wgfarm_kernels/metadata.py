@@ -12,7 +12,8 @@ from wgfarm_kernels.errors import PackageError
 from wgfarm_kernels.jsonfile import parse_json
 from wgfarm_kernels.jsontext import rewrite
 from wgfarm_kernels.manifest import MAX_MANIFEST_BYTES, Manifest, parse_manifest
-from wgfarm_kernels.schema import JAVASCRIPT_NAMES, Model, validated
+from wgfarm_kernels.schema import JAVASCRIPT_NAMES, Model
+from wgfarm_kernels.schema.validation import validated
 from wgfarm_kernels.templates import Templates, is_template
 
 METADATA = "metadata.json"

@@ -7,18 +7,17 @@ from dataclasses import replace
 import numpy as np
 import psutil
 
-from wgfarm_kernels import generate, tolerance
 from wgfarm_kernels.casedata import CaseData, Expected
-from wgfarm_kernels.cases import Case
+from wgfarm_kernels.cases import Case, generate
 from wgfarm_kernels.compare import differences
 from wgfarm_kernels.dtypes import DTYPES, integer_range, is_float, to_storage
 from wgfarm_kernels.hashing import content_hash
 from wgfarm_kernels.manifest import Manifest
-from wgfarm_kernels.references import cache, registry
+from wgfarm_kernels.references import cache, registry, tolerance
 from wgfarm_kernels.references.call import Array, Arrays, Call, NoReference, Output, TensorType
 from wgfarm_kernels.references.numpy_ops import NUMPY_OPS
 from wgfarm_kernels.references.op_traits import is_exact
-from wgfarm_kernels.tolerance import Declared, expectation
+from wgfarm_kernels.references.tolerance import Declared, expectation
 
 # Up to this many elements, `has_reference` computes the reference instead of only looking for one.
 _TRIAL_ELEMENTS = 1 << 18

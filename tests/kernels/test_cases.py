@@ -8,9 +8,9 @@ import pytest
 
 from tests.kernels.workloads import literal, normal, parse_case, tensor
 from wgfarm_kernels.cases import parse_suite
+from wgfarm_kernels.cases.generate import generate
 from wgfarm_kernels.dtypes import buffer_size, to_storage
 from wgfarm_kernels.errors import PackageError
-from wgfarm_kernels.generate import generate
 from wgfarm_kernels.profile import DEFAULT_LIMITS, Profile
 
 # Longer than one block of the generator.

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from wgfarm_kernels.bindings import Slot, resolve_pass
 from wgfarm_kernels.dtypes import buffer_size
 from wgfarm_kernels.manifest import Manifest, Variant
 from wgfarm_kernels.plan import Binding, Buffer, Pass, Plan
@@ -15,6 +14,7 @@ from wgfarm_kernels.planning.formula import Fault, Formula, Reads, under, whole
 from wgfarm_kernels.planning.passes import Derives, Dispatch, PassRecipe
 from wgfarm_kernels.planning.workgroup import WORKGROUP_LIMITS
 from wgfarm_kernels.schema import Intermediate, PassEntry, Step
+from wgfarm_kernels.schema.bindings import Slot, resolve_pass
 from wgfarm_kernels.templates import Templates
 
 MAX_REPEATS = 65535

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from wgfarm_kernels.bindings import Slot, is_int64_element
 from wgfarm_kernels.dialect import DialectError, compile_template
 from wgfarm_kernels.planning import resources
 from wgfarm_kernels.planning.formula import Fault, Formula, Reads, fingerprint, whole
 from wgfarm_kernels.planning.memo import MISSING, Memo
 from wgfarm_kernels.planning.wgsl import Shader, computes_with, finish
 from wgfarm_kernels.schema import PassEntry
+from wgfarm_kernels.schema.bindings import Slot, is_int64_element
 from wgfarm_kernels.templates import Source
 
 _TEMPLATES = Memo(500)

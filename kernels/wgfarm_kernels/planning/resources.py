@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 from itertools import count, islice
 from typing import Any
 
-from wgfarm_kernels.bindings import Slot
 from wgfarm_kernels.planning.call import fits
 from wgfarm_kernels.planning.formula import Fault, Formula, whole
 from wgfarm_kernels.schema import UniformField
+from wgfarm_kernels.schema.bindings import Slot
 
 _SIZED = re.compile(r"(?:vec([234])<\s*(f32|u32|i32|f16)\s*>|atomic<\s*[ui]32\s*>|(f32|u32|i32|f16))")
 _PACKING = {"u32": "I", "i32": "i", "f32": "f"}

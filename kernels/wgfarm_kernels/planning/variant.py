@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from wgfarm_kernels.bindings import resolve_pass
 from wgfarm_kernels.dialect import retag
 from wgfarm_kernels.package import Package
 from wgfarm_kernels.planning.body import Body, Built
@@ -13,6 +12,7 @@ from wgfarm_kernels.planning.formula import Reads, View, derives_read
 from wgfarm_kernels.planning.graph import AllOf, Evaluation, Guard, Value
 from wgfarm_kernels.planning.memo import MISSING, Memo, compact
 from wgfarm_kernels.schema import PassEntry, Tunable, Variant, walk_steps
+from wgfarm_kernels.schema.bindings import resolve_pass
 
 _BODIES = Memo(2000)
 _PLANS = Memo(200_000, lambda built: built.weight)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from wgfarm_kernels.generate import blocks
+from wgfarm_kernels.cases.generate import blocks
 from wgfarm_kernels.references.call import Array, Call, NoReference, Output, check_products
 
 

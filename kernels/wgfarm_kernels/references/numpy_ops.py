@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wgfarm_kernels.generate import blocks
+from wgfarm_kernels.cases.generate import blocks
 from wgfarm_kernels.references.block_matmul import block_matmul
 from wgfarm_kernels.references.call import Array, Arrays, Call, NoReference, Output, check_products, positions
 from wgfarm_kernels.references.convolution import quantized_convolution

@@ -14,7 +14,7 @@ from wgfarm_kernels.references import op_traits
 from wgfarm_kernels.references.call import Array, Arrays, Call, NoReference, Output
 from wgfarm_kernels.references.onnx_node import Node, build
 from wgfarm_kernels.references.probing import probe
-from wgfarm_kernels.tolerance import checked_shape, expectation, stored_values
+from wgfarm_kernels.references.tolerance import checked_shape, expectation, stored_values
 
 # The evaluator loops over elements in Python for many ops.
 _SMALL_ELEMENTS = 1 << 14

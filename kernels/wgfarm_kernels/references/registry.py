@@ -14,7 +14,7 @@ from wgfarm_kernels.references import op_traits, worker_pool
 from wgfarm_kernels.references.call import Arrays, Call, NoReference, Output
 from wgfarm_kernels.references.numpy_ops import NUMPY_OPS
 from wgfarm_kernels.references.probing import probe
-from wgfarm_kernels.tolerance import checked_shape
+from wgfarm_kernels.references.tolerance import checked_shape
 
 ENTRY_POINT = "wgfarm.references"
 

@@ -13,15 +13,13 @@ from pydantic import (
     Field,
     PositiveInt,
     Tag,
-    ValidationError,
     model_validator,
 )
 from pydantic.alias_generators import to_camel
 
-from wgfarm_kernels.errors import PackageError
-from wgfarm_kernels.jsonfile import json_place
 from wgfarm_kernels.plan import Access
 from wgfarm_kernels.profile import FEATURES, LIMIT_NAMES
+from wgfarm_kernels.schema.validation import one_of, require
 
 MAX_DERIVES = 2000
 
@@ -32,11 +30,6 @@ JAVASCRIPT_NAMES = frozenset(
 )
 
 
-def require(holds: object, cause: str) -> None:
-    if not holds:
-        raise ValueError(cause)
-
-
 def _spelled(pattern: str, what: str) -> AfterValidator:
     matches = re.compile(pattern, re.ASCII).fullmatch
 
@@ -45,14 +38,6 @@ def _spelled(pattern: str, what: str) -> AfterValidator:
             raise ValueError(f"{name!r} is not {what}")
         if name in JAVASCRIPT_NAMES:
             raise ValueError(f"{name!r} is a member of JavaScript's Object.prototype")
-        return name
-
-    return AfterValidator(check)
-
-
-def _among(names: Sequence[str], what: str) -> AfterValidator:
-    def check(name: str) -> str:
-        require(name in names, f"{name!r} is not {what}")
         return name
 
     return AfterValidator(check)
@@ -171,10 +156,8 @@ class MatrixPattern(Model):
 
 
 class Requires(Model):
-    features: list[Annotated[str, _among(FEATURES, f"one of {', '.join(FEATURES)}")]] = Field(
-        default_factory=list
-    )
-    limits: dict[Annotated[str, _among(LIMIT_NAMES, "a WebGPU limit")], int | float] = Field(
+    features: list[Annotated[str, one_of(FEATURES)]] = Field(default_factory=list)
+    limits: dict[Annotated[str, one_of(LIMIT_NAMES, "a WebGPU limit")], int | float] = Field(
         default_factory=dict
     )
     subgroup_min_size: PositiveInt | None = None
@@ -312,44 +295,3 @@ def walk_steps(steps: Sequence[Step], place: str = "") -> Iterator[tuple[str, Pa
         yield here, step
         if isinstance(step, RepeatGroup):
             yield from walk_steps(step.passes, here + ".")
-
-
-M = TypeVar("M", bound=BaseModel)
-
-
-def validated(model: type[M], data: Any, file: str, place: str = "") -> M:
-    """`data` as a model. The first fault becomes an error with its place in the file."""
-    try:
-        return model.model_validate(data)
-    except ValidationError as error:
-        faults = [(_written_path(data, fault), _cause(fault)) for fault in error.errors()]
-    # A misspelt key also leaves a required one missing; the misspelling is the better report.
-    path = next((path for path, cause in faults if cause == "unknown key"), faults[0][0])
-    causes = dict.fromkeys(cause for where, cause in faults if where == path)
-    cause = ", or ".join(causes).replace(", or should be ", ", or ")
-    raise PackageError(file, json_place([place, *path]).removeprefix("."), cause)
-
-
-def _written_path(data: Any, fault: Any) -> list[str | int]:
-    """Pydantic's location without the labels that it adds for the arms of unions."""
-    path = []
-    for part in fault["loc"]:
-        if (isinstance(data, dict) and part in data) or (isinstance(data, list) and isinstance(part, int)):
-            path.append(part)
-            data = data[part]
-    return [*path, fault["loc"][-1]] if fault["type"] == "missing" else path
-
-
-def _cause(fault: Any) -> str:
-    if fault["type"] == "union_tag_invalid":
-        return "{discriminator} is {tag!r:.40}, not one of {expected_tags}".format(**fault["ctx"])
-    plain = {
-        "extra_forbidden": "unknown key",
-        "missing": "this key is required",
-        "model_type": "should be an object",
-        "dict_type": "should be an object",
-        "int_type": "should be a whole number",
-        "too_short": "should not be empty",
-        "string_too_short": "should not be empty",
-    }
-    return plain.get(fault["type"]) or re.sub(r"^(Value error,|Input) |(?<=a )valid ", "", fault["msg"])

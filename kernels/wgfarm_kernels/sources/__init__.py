@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from wgfarm_kernels.errors import PackageError, WgfarmError
-from wgfarm_kernels.hub import download, is_hub_id
 from wgfarm_kernels.metadata import METADATA, parse_metadata
 from wgfarm_kernels.package import BUILD, MANIFEST, Package, PackageFiles, is_package_file
+from wgfarm_kernels.sources.hub import download, is_hub_id
 
 MAX_FOLDER_ENTRIES = 20_000
 
@@ -48,7 +48,7 @@ def library_names() -> list[str]:
 
 def _library() -> Path:
     """Inside the import package in a wheel; beside it in a checkout."""
-    here = Path(__file__).parent
+    here = Path(__file__).parents[1]
     beside = here.parent / "library"
     return beside if here.parent.name == "kernels" and beside.is_dir() else here / "library"
 

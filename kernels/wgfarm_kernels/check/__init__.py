@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from wgfarm_kernels.cases import Case
+from wgfarm_kernels.check.lint import Finding, Linter
 from wgfarm_kernels.errors import PackageError
 from wgfarm_kernels.explain import shown
-from wgfarm_kernels.lint import Finding, Linter
 from wgfarm_kernels.package import Package
 from wgfarm_kernels.planner import Candidate, Planner
 from wgfarm_kernels.planning.call import Call

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wgfarm_kernels.cases.tensors import Constant, Data, Linspace, Tensor, Values, Waves
 from wgfarm_kernels.dtypes import integer_range, is_float
 from wgfarm_kernels.hashing import content_hash
-from wgfarm_kernels.tensors import Constant, Data, Linspace, Tensor, Values, Waves
 
 # Raise it whenever any tensor's elements change: stored results are filed under it.
 VERSION = 2

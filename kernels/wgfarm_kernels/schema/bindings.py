@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from wgfarm_kernels.dtypes import DTYPES
 from wgfarm_kernels.plan import Access
-from wgfarm_kernels.schema import BindingEntry, PassEntry, Port, UniformField, Variant, require
+from wgfarm_kernels.schema import BindingEntry, PassEntry, Port, UniformField, Variant
+from wgfarm_kernels.schema.validation import require
 
 if TYPE_CHECKING:
     from wgfarm_kernels.manifest import Manifest

@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, PlainValidator, StrictBool
 
+from wgfarm_kernels.cases.tensors import NON_FINITE, Bound, Literals, Spec, Tensor
 from wgfarm_kernels.dtypes import buffer_size
 from wgfarm_kernels.errors import PackageError
 from wgfarm_kernels.jsonfile import parse_json
 from wgfarm_kernels.profile import Profile
-from wgfarm_kernels.schema import validated
-from wgfarm_kernels.tensors import NON_FINITE, Bound, Literals, Spec, Tensor, one_of
+from wgfarm_kernels.schema.validation import one_of, validated
 
 Kind = Literal["test", "bench"]
 

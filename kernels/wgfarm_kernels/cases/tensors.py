@@ -2,12 +2,10 @@
 
 import hashlib
 import math
-from collections.abc import Collection
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -20,6 +18,7 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 
 from wgfarm_kernels.dtypes import DTYPES, integer_range, is_float
+from wgfarm_kernels.schema.validation import one_of
 
 MAX_RANK = 16
 MAX_ELEMENTS = 1 << 40
@@ -92,15 +91,6 @@ def _finite(value: Any) -> int | float:
 def _whole(value: Any) -> Any:
     """JavaScript reads `4.0` as `4`."""
     return int(value) if isinstance(value, float) and value.is_integer() else value
-
-
-def one_of(names: Collection[str]) -> AfterValidator:
-    def known(name: str) -> str:
-        if name not in names:
-            raise ValueError(f"{name!r:.40} is not one of {', '.join(names)}")
-        return name
-
-    return AfterValidator(known)
 
 
 Number = Annotated[int | float, PlainValidator(_number)]
