@@ -16,8 +16,8 @@ def _plan(reading: Reading) -> str | None:
 
 
 def _differs(old: Reading, new: Reading) -> bool:
-    """Whether the selected plan is another. A case that the device skips has none."""
-    return _plan(old) != _plan(new) and not (_plan(old) and old.standing == "skipped")
+    """Whether the selected plan is another. A case that the device skips may take any, but not none."""
+    return _plan(old) != _plan(new) and not (_plan(old) and _plan(new) and old.standing == "skipped")
 
 
 def differing(before: Row, after: Row) -> Iterator[tuple[int, Reading, Reading]]:
