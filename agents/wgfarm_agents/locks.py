@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
@@ -32,5 +32,10 @@ def card_lock(card: str) -> Iterator[None]:
 
 
 def _lock(card: str, purpose: str) -> BaseFileLock:
-    path = _FOLDER / f"wgfarm-{content_hash(card)[:12]}.{purpose}"
+    # In a sticky folder such as /tmp itself, filelock refuses a file that another user made.
+    folder = _FOLDER / "wgfarm-locks"
+    with suppress(FileExistsError):
+        folder.mkdir()
+        folder.chmod(0o777)
+    path = folder / f"{content_hash(card)[:12]}.{purpose}"
     return FileLock(path, mode=0o666, poll_interval=_POLL_S)

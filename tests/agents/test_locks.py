@@ -1,7 +1,10 @@
+import os
 import subprocess
 import sys
+import tempfile
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
@@ -18,6 +21,18 @@ for _ in range(20):
         file.write(name.encode())
         time.sleep(0.01)
         file.write(name.encode())
+"""
+AS_A_USER = """
+import os, pathlib, sys
+from wgfarm_agents import locks
+locks._FOLDER = pathlib.Path(sys.argv[1])
+with locks.card_lock(sys.argv[2]):  # Loads all modules, which the user may be unable to read.
+    pass
+locks._FOLDER /= "tmp"
+os.umask(0o077)
+os.setuid(int(sys.argv[2]))
+with locks.card_lock("shared"):
+    pass
 """
 HOLDS = "import sys\nfrom wgfarm_agents.locks import card_lock\nwith card_lock(sys.argv[1]): input('held\\n')"
 
@@ -66,3 +81,13 @@ def test_a_killed_holder_frees_its_card_and_never_held_another(card):
         assert not got.is_set()
         holder.kill()
         assert got.wait(60)
+
+
+@pytest.mark.skipif(sys.platform != "linux" or os.geteuid() != 0, reason="needs root")
+def test_a_user_can_take_a_card_that_another_user_has_used():
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        Path(folder, "tmp").mkdir()
+        Path(folder, "tmp").chmod(0o1777)
+        for user in ("60001", "60002"):
+            subprocess.run([sys.executable, "-c", AS_A_USER, folder, user], check=True)
