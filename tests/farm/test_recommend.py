@@ -164,6 +164,16 @@ def test_a_gain_that_is_not_worth_its_lines_is_left():
     assert not advice_for(one_variant(sizes=SIZES), [NVIDIA], behaviour).edits
 
 
+@pytest.mark.parametrize(("winners", "edits"), [(3, 1), (11, 0)])
+def test_a_small_gain_is_worth_a_copy_only_if_it_lifts_cases_that_lag(winners, edits):
+    def behaviour(gpu, case, name, tunables):
+        if tunables["WG"] == 64:
+            return 10
+        return 10 * 0.67 ** (1 / winners) if tunables["WG"] == 128 and size(case) <= 64 * winners else 12
+
+    assert len(advice_for(one_variant(sizes=range(64, 64 * 81, 64)), [NVIDIA], behaviour).edits) == edits
+
+
 def test_the_slowdown_limit_holds_until_it_is_lifted():
     def behaviour(gpu, case, name, tunables):
         return 10 if name == "first" else 5 if gpu is NVIDIA else 10.5
@@ -308,6 +318,13 @@ def test_a_case_that_the_device_skips_blocks_nothing():
     )
     advice = advice_for(package, [NVIDIA], by_wg({64: 10, 128: 5, 256: 12}))
     assert (len(advice.edits), advice.missing, advice.after[NVIDIA.name].unknown) == (1, [], 0)
+
+
+def test_a_case_that_the_device_had_no_memory_for_keeps_a_variant_for_larger_cards():
+    package = flat_package([variant("first", 10), variant("second", when=["n < 10000"])])
+    evidence = Lab(package, [NVIDIA], lambda gpu, case, *_: "skipped" if size(case) > 10000 else 10).run()
+    prediction = Judge(package, evidence).predict([Exclude("first", Devices("nvidia"))])
+    assert [violation.rule for violation in prediction.violations] == ["no_variant"]
 
 
 def test_unverified_results_count_only_when_asked_and_undisputed():

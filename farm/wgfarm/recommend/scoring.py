@@ -14,6 +14,8 @@ from wgfarm_agents.protocol import Estimate
 _POWERS: dict[Objective, int] = {"arithmetic": -1, "mean": 0, "worst": 8}
 _FALSE_EDIT_RATE = 0.002
 _LEAST_ERROR = 0.003
+# What a case gains while its efficiency is below this pays for an edit's lines three times over.
+_LAGGING, _LAGGING_BONUS = 0.9, 2
 
 
 def error_of(time: Estimate) -> float:
@@ -75,9 +77,13 @@ class Ballot:
         """The gain by which edits are ranked, and the gain that has to pay for an edit's lines."""
         gain = self.gain(time)
         if not self.minimax:
-            return gain, gain
+            return gain, gain + _LAGGING_BONUS * self._catching_up(time)
         worst = float(self.worst_gain(time))
         return (worst + gain / 1000, max(worst, gain)) if worst > -1e-9 else (worst, worst)
+
+    def _catching_up(self, time: Floats) -> float:
+        lag = _LAGGING * self.time / self.best
+        return float((self.pull * np.log(np.maximum(lag, 1) / np.maximum(lag * self._ratios(time), 1))).sum())
 
     def sigmas(self, time: Floats, old_error: Floats, new_error: Floats, devices: Floats) -> float:
         """The gain in standard errors. `devices` sums the views of each device, which share measurements."""
