@@ -202,6 +202,15 @@ def test_the_runtimes_share_dawns_answer_and_the_cost_is_told():
     assert f"75.0% on {other.name}" in advice.notes[0]
 
 
+def test_a_gap_that_the_runtimes_agree_on_is_not_blamed_on_sharing():
+    def behaviour(gpu, case, name, tunables):
+        return 10 if tunables["WG"] == 64 else 5 if size(case) == 4096 else 20
+
+    advice = advice_for(one_variant(), [NVIDIA, device("nvidia", "ampere", runtime="wgpu")], behaviour)
+    assert advice.after[NVIDIA.name].worst == 0.5
+    assert not advice.notes
+
+
 def test_what_only_wgpu_or_a_stock_browser_selects_is_tuned_too():
     matrix = "chromium-experimental-subgroup-matrix"
     package = flat_package(

@@ -1,10 +1,17 @@
 """What a reader of the figures should know, and what to run next."""
 
+import math
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
+from wgfarm.recommend.catalog import Catalog, Setting
+from wgfarm.recommend.fleet import View
 from wgfarm.recommend.judge import Judge
 from wgfarm.recommend.prediction import Missing, Prediction
-from wgfarm_agents.protocol import Device
+from wgfarm_agents.protocol import Estimate
+from wgfarm_agents.statistics import compare
+from wgfarm_kernels.cases import Case
 from wgfarm_kernels.edits import Devices
 
 
@@ -56,11 +63,42 @@ def _reach(judge: Judge, prediction: Prediction) -> Iterator[str]:
 
 
 def _shared_answers(judge: Judge, prediction: Prediction) -> Iterator[str]:
-    groups: dict[Devices, list[Device]] = {}
-    for device in judge.catalog.evidence.devices:
-        if prediction.after[device.name].mean:
-            groups.setdefault(Devices.of((judge.fleet.leader(device) or device).profile), []).append(device)
-    for devices in (group for group in groups.values() if len(group) > 1):
-        whose = "Dawn's" if any(map(judge.fleet.leader, devices)) else "one"
-        costs = ", ".join(f"{1 - (prediction.after[d.name].mean or 0):.1%} on {d.name}" for d in devices)
-        yield f"Devices that no guard tells apart share {whose} answer, short of their own best by {costs}."
+    groups: dict[Devices, list[View]] = {}
+    for view in judge.fleet.views:
+        if not view.mask and prediction.after[view.name].mean:
+            leader = judge.fleet.leader(view.device) or view.device
+            groups.setdefault(Devices.of(leader.profile), []).append(view)
+    for views in (group for group in groups.values() if len(group) > 1):
+        costs = [f"{cost:.1%} on {view.name}" for view, cost in _sharing_costs(judge, views) if cost >= 0.001]
+        if costs:
+            whose = "Dawn's" if any(judge.fleet.leader(view.device) for view in views) else "one"
+            yield f"Devices that no guard tells apart share {whose} answer, which costs {', '.join(costs)}."
+
+
+def _sharing_costs(judge: Judge, views: Sequence[View]) -> Iterator[tuple[View, float]]:
+    """The efficiency that each view surely loses if every case runs what is best for those that decide."""
+    deciding = [i for i, view in enumerate(views) if not judge.fleet.leader(view.device)] or range(len(views))
+    weights = judge.fleet.case_weights
+    losses, counted = np.zeros(len(views)), 0.0
+    for column in np.flatnonzero(weights).tolist():
+        times = [_times(judge.catalog, view, judge.cases[column]) for view in views]
+        common = [setting for setting in times[0] if all(setting in own for own in times)]
+        if not common:
+            continue
+        shared = min(common, key=lambda setting: math.prod(times[i][setting].median for i in deciding))
+        counted += weights[column]
+        for index, own in enumerate(times):
+            best = min(own.values(), key=lambda time: time.median)
+            if compare(best, own[shared]) == "faster":
+                losses[index] += weights[column] * math.log(own[shared].median / best.median)
+    return zip(views, (1 - np.exp(-losses / (counted or 1))).tolist(), strict=True)
+
+
+def _times(catalog: Catalog, view: View, case: Case) -> dict[Setting, Estimate]:
+    outcomes = catalog.outcomes(view.device, case)
+    entries = {
+        setting: catalog.entry(view.profile, case, setting) for _, setting in catalog.ranking(view, case)
+    }
+    return {
+        setting: time for setting, entry in entries.items() if entry and (time := outcomes[entry.plan].time)
+    }
