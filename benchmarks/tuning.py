@@ -12,6 +12,7 @@ from pathlib import Path
 
 from benchmarks.harness import benches, library_space, published_cases
 from wgfarm import Farm
+from wgfarm.tuning import follow_up
 from wgfarm_kernels.package import Package
 from wgfarm_kernels.sources import library_names
 
@@ -60,8 +61,14 @@ def main():
     only = {"devices": arguments.device}
     with Farm(arguments.folder / "tuning.db", say=lambda _: None) as farm:
         print(farm.run(*arguments.packages, **only))
-        print(farm.run(*arguments.packages, missing=True, **only))
-        studies = [farm.study(name, **only) for name in arguments.packages]
+        studies, waiting = {}, arguments.packages
+        for rounds_left in (2, 1, 0):
+            studies |= {name: farm.study(name) for name in waiting}
+            lacking = {name: studies[name].advise().missing for name in waiting}
+            waiting = [name for name in waiting if lacking[name]]
+            if waiting and rounds_left:
+                print(farm.run(*waiting, **follow_up([(studies[name], lacking[name]) for name in waiting])))
+        studies = list(studies.values())
         exports = [study.export() for study in studies]
         for study, export in zip(studies, exports, strict=True):
             export.write(arguments.folder / study.package.name, overwrite=True)

@@ -169,10 +169,10 @@ class Farm:
         with self._store.read() as db:
             return find_package(db, _source(source))
 
-    def study(self, package: Source, *, devices: Names = (), **options: Any) -> Study:
+    def study(self, package: Source, *, ignore_devices: Names = (), **options: Any) -> Study:
         """A package's evidence, to advise on and to export from. The options are those of `wgfarm recommend`."""
         with self._store.read() as db:
-            return Study.load(db, _source(package), Options(**options), _names(devices))
+            return Study.load(db, _source(package), Options(**options), _names(ignore_devices))
 
     def measure(self, study: Study, missing: Sequence[Missing], *, detach: bool = False) -> Job:
         """Runs the candidates that a study lacks, by the method of the times that it has."""

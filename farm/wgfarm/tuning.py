@@ -37,13 +37,12 @@ class Study:
 
     @classmethod
     def load(
-        cls, db: Connection, source: str | Package, options: Options, devices: Sequence[str] = ()
+        cls, db: Connection, source: str | Package, options: Options, ignore: Sequence[str] = ()
     ) -> "Study":
         package = find_package(db, source)
-        evidence = load_evidence(db, package, devices)
+        evidence = load_evidence(db, package, ignore)
         if not any(evidence.outcomes.values()):
-            where = f" on a device that matches {' or '.join(devices)}" if devices else ""
-            raise WgfarmError(f"the store has no results for {package.name}{where}; `wgfarm run` it first")
+            raise WgfarmError(f"the store has no results for {package.name}; `wgfarm run` it first")
         return cls(package, evidence, options, timing_method(db, package))
 
     def advise(self) -> Advice:

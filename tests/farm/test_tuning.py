@@ -88,3 +88,10 @@ def test_mending_a_broken_selection_verifies_with_no_finding_and_no_invented_gai
     assert replay.drive(store, job, ReplayFleet([ReplayPost()])).failures == 0
     with store.read() as db:
         assert verified_gains(db, job.number, export).values == []
+
+
+def test_a_device_that_is_gone_holds_edits_back_until_it_is_ignored(store, farm):
+    replay.run(store, planted.package(), ReplayPost(replay.device("Old")), tests_only=True)
+    replay.run(store, planted.package(), ReplayPost(replay.device("New")))
+    assert farm.recommend("Neg").empty
+    assert len(farm.recommend("Neg", ignore_devices="old")) == 1

@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 CASES_SHOWN = 3
 
 Objective = Annotated[Literal["mean", "worst", "arithmetic"], Option(help="The efficiency to raise.")]
+Ignored = Annotated[
+    list[str] | None,
+    Option(metavar="GLOB", help="Neither hear nor protect a device, such as one that is gone."),
+]
 Portable = Annotated[bool, Option("--portable", help="One setting for all devices, with no device guards.")]
 Slowdown = Annotated[
     str, Option(metavar="PERCENT", help="The most that any case may lose; none lifts the limit.")
@@ -28,7 +32,7 @@ PresetWeights = Annotated[list[str] | None, Option(metavar="NAME=W", help="A pre
 
 def recommend(
     sources: o.Packages = None,
-    device: o.Devices = None,
+    ignore_device: Ignored = None,
     objective: Objective = "mean",
     portable: Portable = False,
     max_slowdown: Slowdown = "3",
@@ -50,7 +54,7 @@ def recommend(
         raise WgfarmError(f"{db}: no package has been run yet; start with `wgfarm run`")
     for package in packages:
         with store.read() as connection:
-            study = Study.load(connection, package, options, device or ())
+            study = Study.load(connection, package, options, ignore_device or ())
         advice = study.advise()
         broken |= any(efficiency.broken for efficiency in advice.before.values())
         if as_json:
@@ -68,7 +72,7 @@ def export(
     edit: Annotated[list[str] | None, Option(metavar="ID", help="Only these recommendations.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier export in DIR.")] = False,
     verify: Annotated[bool, Option("--verify", help="Measure the export beside the original.")] = False,
-    device: o.Devices = None,
+    ignore_device: Ignored = None,
     objective: Objective = "mean",
     portable: Portable = False,
     max_slowdown: Slowdown = "3",
@@ -87,7 +91,7 @@ def export(
     options = _options(objective, portable, max_slowdown, allow_unverified, device_weight, preset_weight)
     store = o.open_store(db)
     with store.read() as connection:
-        study = Study.load(connection, source, options, device or ())
+        study = Study.load(connection, source, options, ignore_device or ())
     edits = study.pick(edit)
     made = study.export(edits)
     made.write(out, overwrite=overwrite)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from wgfarm.analysis.names import find_packages
-from wgfarm.jobs.spec import JobSpec, case_matches
+from wgfarm.jobs.spec import JobSpec, case_matches, device_matches
 from wgfarm.store.database import Store
 from wgfarm_kernels.errors import WgfarmError
 from wgfarm_kernels.package import Package
@@ -24,7 +24,7 @@ def prepare(
 ) -> tuple[list[Package], JobSpec]:
     """With no sources, the library, and of its benches the quick preset unless others are named."""
     if missing:
-        packages, awaited = _awaited(store, sources, options.get("devices", ()))
+        packages, awaited = _awaited(store, sources, JobSpec.of(**options).devices)
         options = awaited | options
     else:
         if not (sources or options.get("presets") or options.get("cases")):
@@ -55,8 +55,9 @@ def _awaited(
     from wgfarm.tuning import Study, follow_up
 
     with store.read() as db:
-        studies = [Study.load(db, package, Options(), devices) for package in find_packages(db, sources)]
-    lacking = [(study, study.advise().missing) for study in studies]
+        studies = [Study.load(db, package, Options()) for package in find_packages(db, sources)]
+    wanted = {d.key for study in studies for d in study.evidence.devices if device_matches(d.name, devices)}
+    lacking = [(study, [m for m in study.advise().missing if m.device in wanted]) for study in studies]
     return [study.package for study, missing in lacking if missing], follow_up(lacking)
 
 

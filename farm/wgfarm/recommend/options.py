@@ -3,9 +3,9 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from typing import Literal, get_args
 
+from wgfarm.jobs.spec import device_matches
 from wgfarm_kernels.errors import WgfarmError
 
 Objective = Literal["mean", "worst", "arithmetic"]
@@ -42,5 +42,5 @@ class Options:
         return math.inf if self.max_slowdown is None else 1 + self.max_slowdown
 
     def device_weight(self, name: str) -> float:
-        matches = [w for glob, w in self.device_weights.items() if fnmatchcase(name.lower(), glob.lower())]
+        matches = [w for glob, w in self.device_weights.items() if device_matches(name, [glob])]
         return matches[-1] if matches else 1.0

@@ -27,9 +27,9 @@ def timing_method(db: Connection, package: Package) -> str:
     )
 
 
-def load_evidence(db: Connection, package: Package, devices: Sequence[str] = ()) -> Evidence:
-    """From every device that has measured anything, or from those of them that the globs match."""
-    fleet = [device for device in load_devices(db, measured()) if device_matches(device.name, devices)]
+def load_evidence(db: Connection, package: Package, ignore: Sequence[str] = ()) -> Evidence:
+    """From every device that has measured anything, but those that a glob of `ignore` matches."""
+    fleet = [d for d in load_devices(db, measured()) if not (ignore and device_matches(d.name, ignore))]
     method = timing_method(db, package)
     own = select(*units.c["device", "case", "selected_batch"]).filter_by(
         revision=package.revision, method=method, current=True
