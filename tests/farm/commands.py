@@ -20,10 +20,11 @@ class Shell:
         folder.mkdir(parents=True, exist_ok=True)
         self.folder, self.prefix, self._mark = folder, list(prefix), uuid.uuid4().hex
         own = {"WGFARM_TEST_MARK": self._mark, "WGFARM_STATE": str(folder / "state"), "SPT_NOENV": "1"}
+        self.python = sys.executable
         self.environment = {k: v for k, v in os.environ.items() if k != "WGFARM_DB"} | own | variables
 
     def start(self, *arguments):
-        command = [*self.prefix, sys.executable, "-P", "-m", "wgfarm", *map(str, arguments)]
+        command = [*self.prefix, self.python, "-P", "-m", "wgfarm", *map(str, arguments)]
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(command, cwd=self.folder, env=self.environment, encoding="utf-8", **pipes)
 

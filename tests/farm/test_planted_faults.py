@@ -5,6 +5,8 @@ import io
 import json
 import signal
 import subprocess
+import sys
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -27,6 +29,8 @@ RUN = ("run", "Neg é", "--device", "dawn", "--timeout", 3)
 @pytest.fixture(scope="module")
 def ran(tmp_path_factory):
     with Shell(tmp_path_factory.mktemp("planted") / "mes paquets") as shell:
+        (shell.folder / "mon env").symlink_to(sys.prefix)
+        shell.python = shell.folder / "mon env" / Path(sys.executable).relative_to(sys.prefix)
         benches = [planted.case(HOSTILE, 100_000)]
         planted.write(shell.folder / "Neg é", variants=VARIANTS, benches=benches, space={"UNREAD": [1, 2, 3]})
         shell.summary = shell.run(*RUN, "--junit", "report.xml", status=1).stdout

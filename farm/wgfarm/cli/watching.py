@@ -105,7 +105,8 @@ def _summarise(job: Job, efficiency: list[dict[str, Any]], failures: list[dict[s
     for device in job.devices:
         if device.note:
             show(f"{device.device}: {device.note}")
-    _list_findings(failures)
+    if done:
+        _list_findings(failures)
     if done < total:
         show(f"\nNext: {command_line('resume', str(job.number), db=db)}")
     elif failures:

@@ -2,8 +2,9 @@
 
 import asyncio
 import socket
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib.metadata import version
 from typing import Any
 
@@ -11,11 +12,14 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from wgfarm.cluster.settings import PYTHON_VARIABLE
 from wgfarm.jobs.posts import BATCHES_AT_ONCE, BatchFailed, HostLeft, Post, PostLost, WorkerDied
 from wgfarm_agents.actor import AgentActor, survey_host
 from wgfarm_agents.protocol import Batch, Report, Seat
 from wgfarm_kernels.casedata import CaseData
 from wgfarm_kernels.errors import WgfarmError
+
+Node = dict[str, Any]
 
 LOOK_EVERY_S = 1.0
 # How long an agent may take to come up. It outlasts the time that Ray takes to give a silent host up.
@@ -25,13 +29,19 @@ RETRY_S = 0.1
 SURVEY_WITHIN_S = 300.0
 
 
-def _live_nodes() -> dict[str, dict[str, Any]]:
-    nodes: list[dict[str, Any]] = ray.nodes()  # type: ignore[no-untyped-call]
+def _live_nodes() -> dict[str, Node]:
+    nodes: list[Node] = ray.nodes()  # type: ignore[no-untyped-call]
     return {node["NodeID"]: node for node in nodes if node["Alive"]}
 
 
-def _on(node: str) -> dict[str, Any]:
-    return {"num_cpus": 0, "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=False)}
+def _on(node: Node, variables: Mapping[str, str]) -> dict[str, Any]:
+    """Ray's options for a worker on that node."""
+    environment: dict[str, Any] = {"env_vars": dict(variables)} if variables else {}
+    if "wgfarm" in node["Labels"] and sys.platform != "win32":
+        # Ray puts Python's path into a shell command unquoted, so a space in it stops every worker.
+        environment["py_executable"] = f'"${PYTHON_VARIABLE}"'
+    placement = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+    return {"num_cpus": 0, "scheduling_strategy": placement, "runtime_env": environment}
 
 
 def _cause(error: RayError) -> str:
@@ -41,7 +51,7 @@ def _cause(error: RayError) -> str:
 class RayPost:
     """The actor starts when it is first needed, so that a job with nothing to measure starts none."""
 
-    def __init__(self, node: str, host: str, seat: Seat, local: bool) -> None:
+    def __init__(self, node: Node, host: str, seat: Seat, local: bool) -> None:
         self.host, self.seat, self.local = host, seat, local
         self._node = node
         self._actor: Any = None
@@ -58,7 +68,7 @@ class RayPost:
             except TimeoutError as error:
                 raise PostLost(f"its worker did not come up within {OPEN_WITHIN_S:.0f} s") from error
             except RayError as error:
-                if self._node not in _live_nodes():
+                if self._node["NodeID"] not in _live_nodes():
                     raise HostLeft("its host left the farm") from error
                 await asyncio.sleep(RETRY_S)
 
@@ -84,11 +94,9 @@ class RayPost:
         if self._closed:
             raise PostLost("it was closed")
         if self._actor is None:
-            environment = {"env_vars": dict(self.seat.env)} if self.seat.env else None
-            options = _on(self._node) | {
+            options = _on(self._node, self.seat.env) | {
                 "max_restarts": -1,
                 "max_concurrency": BATCHES_AT_ONCE + 1,
-                "runtime_env": environment,
             }
             self._actor = ray.remote(AgentActor).options(**options).remote(self.seat)
         return self._actor
@@ -105,7 +113,7 @@ class RayFleet:
         self._surveys: dict[str, asyncio.Task[None]] = {}
         self._next_look = 0.0
         if own_seats is not None:
-            (node,) = _live_nodes()
+            (node,) = _live_nodes().values()
             self._found = [RayPost(node, socket.gethostname(), seat, local=True) for seat in own_seats]
             self._next_look = float("inf")
 
@@ -125,13 +133,13 @@ class RayFleet:
     def share(self, data: CaseData) -> object:
         return ray.put(data)
 
-    async def _survey(self, node: dict[str, Any]) -> None:
+    async def _survey(self, node: Node) -> None:
         key, name = node["NodeID"], node["NodeManagerHostname"]
         # This host has one name, in a farm and alone.
         own = key == ray.get_runtime_context().get_node_id()
         host = name if own else f"{name}@{node['NodeManagerAddress']}"
         try:
-            answer = ray.remote(survey_host).options(**_on(key)).remote(self._software)
+            answer = ray.remote(survey_host).options(**_on(node, {})).remote(self._software)
             theirs, seats, notes = await asyncio.wait_for(answer, SURVEY_WITHIN_S)
         except (RayError, TimeoutError) as error:
             self._say(f"{host} is left out: {_cause(error) if isinstance(error, RayError) else 'no answer'}")
@@ -139,6 +147,6 @@ class RayFleet:
         for note in notes:
             self._say(f"{host}: {note}")
         if theirs == version("wgfarm"):
-            self._found += [RayPost(key, host, seat, local=name == socket.gethostname()) for seat in seats]
+            self._found += [RayPost(node, host, seat, local=name == socket.gethostname()) for seat in seats]
         else:
             self._say(f"{host} is left out: it has wgfarm {theirs}, and this host has {version('wgfarm')}")

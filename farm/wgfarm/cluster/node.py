@@ -23,14 +23,10 @@ def keep(role: str, address: str, ip: str, home: Path) -> None:
     options = [f"--node-ip-address={ip}", f"--temp-dir={scratch}", "--num-cpus=0", "--num-gpus=0"]
     # Workers take any free port, so that no range is closed to the head.
     options += ["--min-worker-port=0", "--max-worker-port=0"]
-    options += ["--include-log-monitor=false"]
+    options += ["--include-log-monitor=false", f"--labels={json.dumps(version_labels())}"]
     if role == "head":
-        options += [
-            "--head",
-            f"--port={address.rpartition(':')[2]}",
-            f"--labels={json.dumps(version_labels())}",
-        ]
-        options += ["--include-dashboard=false", "--disable-usage-stats", "--no-monitor"]
+        options += ["--head", f"--port={address.rpartition(':')[2]}", "--no-monitor"]
+        options += ["--include-dashboard=false", "--disable-usage-stats"]
     else:
         options += [f"--address={address}"]
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())

@@ -50,7 +50,8 @@ def private_ray() -> Iterator[None]:
         import ray
 
         # With no CPUs to offer, Ray starts no idle workers. Agents ask for none.
-        ray.init("local", num_cpus=0, num_gpus=0, include_dashboard=False, _temp_dir=str(home), **_CLIENT)
+        node: dict[str, Any] = {"num_cpus": 0, "num_gpus": 0, "labels": {"wgfarm": "private"}}
+        ray.init("local", include_dashboard=False, _temp_dir=str(home), **node, **_CLIENT)
         yield
     finally:
         started = psutil.Process().children(recursive=True)

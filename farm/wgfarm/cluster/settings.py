@@ -12,6 +12,9 @@ import psutil
 
 from wgfarm_kernels.folders import cache_dir
 
+# Set on every node that wgfarm starts. Those have the label `wgfarm`.
+PYTHON_VARIABLE = "WGFARM_PYTHON"
+
 QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
@@ -44,7 +47,12 @@ def private_environment(home: Path, *, loopback: bool) -> dict[str, str]:
     (home / "ray_bootstrap_config.yaml").touch()
     kept = {name: os.environ.get(name) or str(Path.home() / folder) for name, folder in _USER_FOLDERS.items()}
     kept |= {"WGFARM_CACHE": str(cache_dir()), "PYTHONUSERBASE": site.getuserbase()}
-    private = {"HOME": str(home), "USERPROFILE": str(home), "PYTHONSAFEPATH": "1"}
+    private = {
+        "HOME": str(home),
+        "USERPROFILE": str(home),
+        "PYTHONSAFEPATH": "1",
+        PYTHON_VARIABLE: sys.executable,
+    }
     return QUIET | _TUNING | kept | private | client_environment(home / "token", loopback=loopback)
 
 
