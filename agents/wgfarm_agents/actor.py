@@ -9,8 +9,10 @@ from wgfarm_agents.discovery import find_seats
 from wgfarm_agents.protocol import Batch, Report, Seat
 from wgfarm_kernels.casedata import CaseData
 
+Survey = tuple[str, list[Seat], list[str]]
 
-def survey_host(software: bool) -> tuple[str, list[Seat], list[str]]:
+
+def survey_host(software: bool) -> Survey:
     """This host's wgfarm version, its seats, and what the search had to say."""
     notes: list[str] = []
     return version("wgfarm"), find_seats(software, notes.append), notes

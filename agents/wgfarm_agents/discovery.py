@@ -22,9 +22,14 @@ def _to_stderr(text: str) -> None:
     print(text, file=sys.stderr)
 
 
+def chosen_drivers() -> dict[str, str]:
+    """The variables by which the user has picked Vulkan drivers."""
+    return {name: os.environ[name] for name in _DRIVER_CHOICES if os.environ.get(name)}
+
+
 def find_seats(software: bool = False, say: Say = _to_stderr) -> list[Seat]:
     """Each GPU through both runtimes. Software adapters only if there is no GPU, or if `software`."""
-    chosen = {name: os.environ[name] for name in _DRIVER_CHOICES if os.environ.get(name)}
+    chosen = chosen_drivers()
     seats = _probe(chosen, say)
     gpus = [seat for seat in seats if not seat.device.software]
     if gpus and not software:

@@ -4,7 +4,8 @@ import asyncio
 import socket
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import Future
 from importlib.metadata import version
 from typing import Any
 
@@ -14,7 +15,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from wgfarm.cluster.settings import PYTHON_VARIABLE
 from wgfarm.jobs.posts import BATCHES_AT_ONCE, BatchFailed, HostLeft, Post, PostLost, WorkerDied
-from wgfarm_agents.actor import AgentActor, survey_host
+from wgfarm_agents.actor import AgentActor, Survey, survey_host
 from wgfarm_agents.protocol import Batch, Report, Seat
 from wgfarm_kernels.casedata import CaseData
 from wgfarm_kernels.errors import WgfarmError
@@ -44,8 +45,8 @@ def _on(node: Node, variables: Mapping[str, str]) -> dict[str, Any]:
     return {"num_cpus": 0, "scheduling_strategy": placement, "runtime_env": environment}
 
 
-def _cause(error: RayError) -> str:
-    return str(error.cause) if isinstance(error, RayTaskError) else str(error).strip().splitlines()[0]
+def _cause(error: Exception) -> str:
+    return str(error.cause) if isinstance(error, RayTaskError) else str(error).strip().partition("\n")[0]
 
 
 class RayPost:
@@ -103,12 +104,19 @@ class RayPost:
 
 
 class RayFleet:
-    """With `own_seats`, the cluster is this host alone, and those are its seats."""
+    """With `own_seats`, the cluster is this host alone, and those are its seats.
+
+    Otherwise each host is surveyed by a task, but for this one if its `own_survey` is under way.
+    """
 
     def __init__(
-        self, software: bool, say: Callable[[str], None], own_seats: list[Seat] | None = None
+        self,
+        software: bool,
+        say: Callable[[str], None],
+        own_seats: list[Seat] | None = None,
+        own_survey: Future[Survey] | None = None,
     ) -> None:
-        self._software, self._say = software, say
+        self._software, self._say, self._own_survey = software, say, own_survey
         self._found: list[Post] = []
         self._surveys: dict[str, asyncio.Task[None]] = {}
         self._next_look = 0.0
@@ -139,10 +147,14 @@ class RayFleet:
         own = key == ray.get_runtime_context().get_node_id()
         host = name if own else f"{name}@{node['NodeManagerAddress']}"
         try:
-            answer = ray.remote(survey_host).options(**_on(node, {})).remote(self._software)
+            answer: Awaitable[Survey]
+            if own and self._own_survey:
+                answer = asyncio.wrap_future(self._own_survey)
+            else:
+                answer = ray.remote(survey_host).options(**_on(node, {})).remote(self._software)
             theirs, seats, notes = await asyncio.wait_for(answer, SURVEY_WITHIN_S)
-        except (RayError, TimeoutError) as error:
-            self._say(f"{host} is left out: {_cause(error) if isinstance(error, RayError) else 'no answer'}")
+        except (RayError, WgfarmError, TimeoutError) as error:
+            self._say(f"{host} is left out: {_cause(error) or 'no answer'}")
             return
         for note in notes:
             self._say(f"{host}: {note}")

@@ -15,6 +15,7 @@ import psutil
 from wgfarm import processes
 from wgfarm.cluster import settings
 from wgfarm.cluster.handshake import route_to
+from wgfarm_agents.discovery import chosen_drivers
 from wgfarm_kernels.errors import WgfarmError
 
 START_WITHIN_S = 120.0
@@ -37,6 +38,7 @@ class Membership:
     ip: str
     head: bool
     keeper: list[float]
+    drivers: dict[str, str]
 
     @property
     def token(self) -> Path:
@@ -111,7 +113,7 @@ def _start(address: str, ip: str, token: str | None) -> Membership:
             stderr=output,
             cwd=home,
         )
-    member = Membership(address, ip, head, processes.identify(psutil.Process(keeper.pid)))
+    member = Membership(address, ip, head, processes.identify(psutil.Process(keeper.pid)), chosen_drivers())
     deadline = time.monotonic() + START_WITHIN_S
     try:
         (state_dir() / "member.json").write_text(json.dumps(asdict(member)))

@@ -13,7 +13,8 @@ import psutil
 from wgfarm.cluster import settings
 from wgfarm.cluster.membership import current_membership, farm_address
 from wgfarm.processes import kill_all
-from wgfarm_agents.discovery import find_seats
+from wgfarm_agents.actor import survey_host
+from wgfarm_agents.discovery import chosen_drivers, find_seats
 from wgfarm_kernels.errors import WgfarmError
 
 if TYPE_CHECKING:
@@ -62,10 +63,13 @@ def private_ray() -> Iterator[None]:
 
 @contextmanager
 def _farm(address: str, software: bool, say: Callable[[str], None]) -> Iterator["RayFleet"]:
-    member = current_membership()
+    member, own = current_membership(), None
     settings.apply(settings.QUIET)
     if member and member.address == address:
         settings.apply(settings.client_environment(member.token, loopback=member.loopback))
+        # This host is searched while Ray loads, if this process sees the drivers that its node does.
+        if member.drivers == chosen_drivers():
+            own = ThreadPoolExecutor(1).submit(survey_host, software)
     elif "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER" not in os.environ and address.startswith(("127.", "localhost")):
         settings.apply({"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"})
     import ray
@@ -82,7 +86,7 @@ def _farm(address: str, software: bool, say: Callable[[str], None]) -> Iterator[
     except (ConnectionError, RuntimeError, ValueError) as error:
         raise WgfarmError(f"cannot use the Ray cluster at {address}: {error}") from error
     try:
-        yield RayFleet(software, say)
+        yield RayFleet(software, say, own_survey=own)
     finally:
         _disconnect()
 

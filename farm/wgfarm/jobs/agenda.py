@@ -16,6 +16,7 @@ from wgfarm.store.units import Unit
 from wgfarm_kernels.cases import Case
 from wgfarm_kernels.package import Package
 from wgfarm_kernels.planner import Planner
+from wgfarm_kernels.profile import Profile
 from wgfarm_kernels.workload import Workload
 
 Space = Mapping[str, Sequence[Value]]
@@ -36,7 +37,12 @@ class Subject:
         self.planner = Planner(package)
         self.cases = {c.id: c for c in package.cases if spec.wants_case(c.kind, c.name, c.preset)}
         self._spec = spec
+        self._profiles: dict[object, Profile] = {}
         self._workloads: dict[str, Workload] = {}
+
+    def alike(self, profile: Profile) -> Profile:
+        """The first profile seen that the package cannot tell from this one."""
+        return self._profiles.setdefault(self.planner.profile_class(profile), profile)
 
     def workload(self, case: Case) -> Workload:
         if case.id not in self._workloads:

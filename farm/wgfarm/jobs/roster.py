@@ -1,10 +1,13 @@
 """The candidates of one case on one device, under its profile and its masks."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
-from wgfarm.jobs.agenda import Item, Space, Wish
+from wgfarm.jobs.agenda import Item, Space, Subject, Wish
+from wgfarm_kernels.cases import Case
 from wgfarm_kernels.plan import Plan
 from wgfarm_kernels.planner import Candidate, Planner
 from wgfarm_kernels.profile import Profile
@@ -21,6 +24,13 @@ class Entry(NamedTuple):
     extra: bool = False
 
 
+@lru_cache(maxsize=32)
+def _candidates(subject: Subject, case: Case, profile: Profile, space: str) -> list[Candidate]:
+    """Devices go through the cases in one order, so like ones ask for the same at about the same time."""
+    planner = subject.planner
+    return [] if planner.skip_reason(case, profile) else planner.candidates(case, profile, json.loads(space))
+
+
 class Roster:
     """`favourites` are the hashes of the selected plans."""
 
@@ -29,17 +39,18 @@ class Roster:
         self.entries: dict[object, Entry] = {}
         self.favourites: list[str] = []
         self.profiles = {"": profile, **profile.masks}
-        self._planner, self._case = item.subject.planner, item.case
+        self._subject, self._planner, self._case = item.subject, item.subject.planner, item.case
 
     def sweep(self, spaces: Iterable[Space], extra: bool) -> None:
-        planner, case = self._planner, self._case
+        subject, case = self._subject, self._case
         # Of the profiles that the package cannot tell apart, the first.
-        distinct = {planner.profile_class(p): mask for mask, p in reversed(self.profiles.items())}.values()
+        distinct: dict[Profile, str] = {}
+        for mask, profile in self.profiles.items():
+            distinct.setdefault(subject.alike(profile), mask)
         for space in spaces:
-            for mask, profile in self.profiles.items():
-                if mask in distinct and not planner.skip_reason(case, profile):
-                    for candidate in planner.candidates(case, profile, space):
-                        self.add(candidate, mask, extra)
+            for profile, mask in distinct.items():
+                for candidate in _candidates(subject, case, profile, json.dumps(dict(space))):
+                    self.add(candidate, mask, extra)
 
     def grant(self, wishes: Iterable[Wish]) -> None:
         planner, case = self._planner, self._case
