@@ -56,7 +56,7 @@ def addresses(log):
 
 @pytest.fixture(scope="module")
 def host(tmp_path_factory):
-    require("strace")
+    require("strace", "chromium")
     find_seats()  # The software driver is fetched on first use, which needs the real network.
     with Network() as network:
         yield network.host(1), tmp_path_factory.mktemp("default")

@@ -12,7 +12,7 @@ import pytest
 
 from tests.farm import planted
 from tests.farm.commands import Shell, eventually
-from tests.farm.network import Network
+from tests.farm.network import Network, require
 from wgfarm import Farm
 from wgfarm.processes import kill_all
 from wgfarm_agents.locks import card_lock
@@ -26,6 +26,7 @@ CASES = 12
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
+    require("chromium")  # It brings SwiftShader.
     folder, lavapipe = tmp_path_factory.mktemp("lab"), driver_env(print)
     with Network() as network:
 

@@ -4,6 +4,7 @@ import copy
 import itertools
 import re
 from collections.abc import Container, Mapping
+from functools import lru_cache
 from typing import Any
 
 from wgfarm_kernels.dialect import DialectError, compile_expression
@@ -62,6 +63,11 @@ def copied_from(variant: Json) -> str:
     return note.removeprefix(_COPY_NOTE) if note.startswith(_COPY_NOTE) else ""
 
 
+@lru_cache(maxsize=256)
+def _words(template: bytes) -> frozenset[str]:
+    return frozenset(word.decode() for word in re.findall(rb"\w+", template))
+
+
 class Draft:
     def __init__(self, manifest: Json, files: Mapping[str, bytes]) -> None:
         self.json = manifest
@@ -105,7 +111,7 @@ class Draft:
         names = set(expressions.strings(variant["passes"])) & self._files.keys()
         if any(b"include" in self._files[name] for name in names):
             names = {name for name in self._files if not name.endswith(".json")}
-        return {word.decode() for name in names for word in re.findall(rb"\w+", self._files[name])}
+        return {word for name in names for word in _words(self._files[name])}
 
     def device_test(self, devices: Devices) -> str:
         """The name of a derive that is true on these devices. It is added, first, if it is not there."""
