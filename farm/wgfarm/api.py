@@ -4,6 +4,7 @@ import glob
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -16,7 +17,7 @@ from wgfarm.analysis.rows import Rows
 from wgfarm.analysis.versus import capability_rows, versus_rows
 from wgfarm.jobs import control, request
 from wgfarm.jobs.estimate import estimate
-from wgfarm.recommend import Missing, Options
+from wgfarm.recommend import Missing, Options, Recommendation
 from wgfarm.store.database import Store
 from wgfarm.store.jobs import StoredJob
 from wgfarm.store.merge import merge_file
@@ -180,9 +181,9 @@ class Farm:
 
     def recommend(self, package: Source, **options: Any) -> "DataFrame":
         """A row for each recommended edit, in the order in which they apply."""
-        import pandas as pd
-
-        return pd.DataFrame(self.study(package, **options).advise().to_json()["recommendations"])
+        found = self.study(package, **options).advise().to_json()["recommendations"]
+        columns = ["id", "title", *(field.name for field in fields(Recommendation))]
+        return Rows(columns, [[row[name] for name in columns] for row in found]).frame()
 
     def export(
         self,

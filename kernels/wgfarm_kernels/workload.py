@@ -86,6 +86,7 @@ class Workload:
 
     def prepare(self) -> CaseData:
         """The arrays may share memory with each other: do not write to them."""
+        self._case.require_known_data()
         if problem := self._case.size_problem():
             raise self._case.error(problem)
         inputs = {port: self._input(port) for port in self._case.inputs}

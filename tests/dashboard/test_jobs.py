@@ -74,6 +74,23 @@ def test_a_maintainer_goes_from_an_empty_store_to_a_tuned_package(page, tmp_path
             assert farm.study(tmp_path / "tuned").advise().prediction.fleet_before.mean > 0.5
 
 
+def test_the_buttons_find_devices_and_measure_what_an_edit_lacks(page, tmp_path):
+    benches = [planted.case("timed", 100_000), planted.case("left out", 50_000)]
+    planted.write(tmp_path / "neg", benches=benches)
+    with Shell(tmp_path) as shell, serving.dashboard(shell) as server:
+        page.goto(f"{server.url}fleet")
+        page.get_by_role("button", name="Look for devices").click()
+        expect(page.get_by_role("heading", name="Features and limits")).to_be_visible()
+
+        shell.run("run", "neg", "--case", "timed")
+        go(page, "Tune")
+        download = page.get_by_test_id("stDownloadButton").get_by_role("button", name="Package")
+        expect(download).to_be_disabled()
+        page.get_by_role("button", name="Measure what is missing").click()
+        expect(download).to_be_enabled()
+        assert {row["case"] for row in shell.json("results") if row["median_us"]} == {"timed", "left out"}
+
+
 def test_browsing_never_makes_a_job_wait(page, filled, tmp_path, monkeypatch):
     path = shutil.copy(filled, tmp_path / "wgfarm.db")
     # The job's first wait for a lock, however short, fails it.

@@ -89,6 +89,20 @@ def test_package_text_stays_text(ran):
     assert (suite.get("tests"), suite.get("failures")) == ("9", "4")
 
 
+def test_exploring_checks_the_values_that_it_proposes(shell):
+    # Wrong from 256 threads on, which no declared value reaches.
+    faulty = "y[i] = {{ '' if tunables.WORKGROUP_SIZE >= 256 else '-' }}value;"
+    template = planted.TEMPLATE.replace("y[i] = -value;", faulty)
+    planted.write(shell.folder / "p", variants=[variant("fast")], template=template)
+    shell.run("run", "p", "--device", "dawn", "--explore", status=1)
+    rows = [row for row in shell.json("results") if row["kind"] == "bench"]
+    found = {
+        row["tunables"].get("WORKGROUP_SIZE", 64): (row["status"], bool(row["median_us"])) for row in rows
+    }
+    assert found.keys() >= {16, 32, 64, 128, 256}
+    assert found == {size: ("pass", True) if size < 256 else ("wrong", False) for size in found}
+
+
 def test_ctrl_c_loses_nothing_and_the_next_run_measures_the_rest(shell):
     planted.write(
         shell.folder / "p", tests=[], benches=[planted.case(f"n{i}", 50_000 + i) for i in range(16)]

@@ -4,11 +4,15 @@ import math
 import re
 from dataclasses import replace
 
+import pytest
+
 from tests.farm import planted, replay
 from tests.farm.replay import ReplayFleet, ReplayPost
 from wgfarm.jobs import control
 from wgfarm.tuning import verified_gains
 from wgfarm_agents.protocol import Verdict
+from wgfarm_kernels.check import check_package
+from wgfarm_kernels.examples import EXAMPLE_PROFILES
 from wgfarm_kernels.planner import Planner
 
 TWO_SIZES = [planted.case("quick", 20_000, preset="quick"), planted.case("stress", 40_000, preset="stress")]
@@ -93,5 +97,18 @@ def test_mending_a_broken_selection_verifies_with_no_finding_and_no_invented_gai
 def test_a_device_that_is_gone_holds_edits_back_until_it_is_ignored(store, farm):
     replay.run(store, planted.package(), ReplayPost(replay.device("Old")), tests_only=True)
     replay.run(store, planted.package(), ReplayPost(replay.device("New")))
+    nothing, one = farm.recommend("Neg"), farm.recommend("Neg", ignore_devices="old")
+    assert (len(nothing), len(one), list(nothing.columns)) == (0, 1, list(one.columns))
+
+
+@pytest.mark.parametrize("recipe", [{"data": {"kind": "zigzag", "teeth": 3}}, {"dist": "zigzag"}])
+def test_unknown_data_is_a_finding_that_stops_one_case_and_keeps_its_plan(store, farm, recipe):
+    odd = planted.case("odd", 500, inputs={"x": {"dtype": "float32", "shape": [500]} | recipe})
+    package = planted.package(benches=[planted.case("large", 20_000), odd])
+    (problem,) = [found for found in check_package(package, EXAMPLE_PROFILES).problems if "zigzag" in found]
+    assert problem.startswith("planted/bench.json: cases['odd']: x: ")
+
+    assert replay.run(store, package, ReplayPost()).failures == 1
+    assert list(farm.failures()["reason"]) == [problem]
+    assert list(farm.results(cases="large")["status"]) == ["pass", "pass"]
     assert farm.recommend("Neg").empty
-    assert len(farm.recommend("Neg", ignore_devices="old")) == 1

@@ -63,6 +63,13 @@ def test_waves_follow_their_formula_across_blocks():
     )
 
 
+def test_rotary_tables_are_the_cosine_and_sine_of_one_angle():
+    specs = [data([LONG], kind=kind, thetaStart=0.1, thetaStep=0.2) for kind in ("rotaryCos", "rotarySin")]
+    cosine, sine = map(made, specs)
+    np.testing.assert_allclose(cosine + 1j * sine, np.exp(1j * (0.1 + 0.2 * np.arange(LONG))), atol=1e-6)
+    assert parse_case({"inputs": {"x": specs[0]}}).inputs["x"].is_substitute
+
+
 def test_waves_with_a_quantization_step_are_its_nearest_multiples():
     smooth, stepped = (made(data([500], kind="fillFloat32", **keys)) for keys in ({}, {"srqStep": 0.25}))
     assert set(stepped) == {step / 4 for step in range(-4, 5)}
@@ -92,6 +99,7 @@ def test_a_shared_array_keeps_negative_zero_and_takes_each_tensor_s_dtype():
         ("int32", {"min": 0, "max": 1024}, 0, 1023),
         ("int64", {"dist": "randint", "min": -(2**40), "max": 2**40}, -(2**40), 2**40),
         ("bool", {"dist": "uniform"}, 0, 1),
+        ("bool", {"dist": "randint", "min": 0, "max": 1}, 0, 1),
         ("uint8", {"dist": "q4pair"}, 0, 255),
         ("uint32", {"dist": "uniformBits"}, 0, 2**32 - 1),
     ],
@@ -132,8 +140,7 @@ def test_storage_widens_narrow_integers_and_packs_bytes_low_first():
     [
         ({"expectError": True}, "expectError: unknown key"),
         ({"inputs": {"x": tensor([1], storage="int32")}}, "inputs.x.storage: unknown key"),
-        ({"inputs": {"x": data([1], kind="zigzag")}}, "zigzag"),
-        ({"inputs": {"x": tensor([1], dist="cauchy")}}, "cauchy"),
+        ({"inputs": {"x": data([1], kind="constant", value=1, step=2)}}, "inputs.x.data.step: unknown key"),
         ({"inputs": {"x": tensor([1], "bfloat16")}}, "bfloat16"),
         ({"inputs": {"x": tensor([-1])}}, "inputs.x.shape"),
         ({"inputs": {"x": tensor([1] * 17)}}, "more than 16 axes"),

@@ -106,6 +106,11 @@ class Case(_CaseSpec):
     def error(self, cause: str) -> PackageError:
         return PackageError(self.file, f"cases[{self.name!r}]", cause)
 
+    def require_known_data(self) -> None:
+        for port, tensor in (*self.inputs.items(), *self.outputs.items()):
+            if tensor.unknown:
+                raise self.error(f"{port}: {tensor.unknown}")
+
     def size_problem(self) -> str | None:
         total = sum(self.buffer_sizes)
         if total > MAX_CASE_BYTES:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wgfarm_kernels.cases.tensors import Constant, Data, Linspace, Tensor, Values, Waves
+from wgfarm_kernels.cases.tensors import Constant, Data, Linspace, Rotary, Tensor, Values, Waves
 from wgfarm_kernels.dtypes import integer_range, is_float
 from wgfarm_kernels.hashing import content_hash
 
@@ -77,6 +77,9 @@ def _fill_data(out: Array, data: Data) -> None:
         _fill(out, lambda start, stop: data.start + np.arange(start, stop, dtype=np.float64) * span / steps)
     elif isinstance(data, Waves):
         _fill(out, _waves(data, out.size))
+    elif isinstance(data, Rotary):
+        wave, step = np.cos if data.kind == "rotaryCos" else np.sin, float(data.theta_step)
+        _fill(out, lambda start, stop: wave(float(data.theta_start) + np.arange(start, stop) * step))
     else:
         out[:] = -np.inf
     if data.nan_count:
@@ -143,7 +146,8 @@ def _integer_bounds(tensor: Tensor) -> tuple[int, int] | None:
     if is_float(tensor.dtype) and tensor.dist != "randint":
         return None
     least, most = integer_range("int32" if is_float(tensor.dtype) else tensor.dtype)
-    if tensor.dist == "uniformBits":
+    # Published benches give random booleans as 0 to 1, where an exclusive bound would leave only false.
+    if tensor.dist == "uniformBits" or (tensor.dtype, tensor.min, tensor.max) == ("bool", 0, 1):
         return least, most - least + 1
     if tensor.min is None and tensor.max is None:
         if tensor.dtype != "bool" and (tensor.dist == "normal" or tensor.scale is not None):

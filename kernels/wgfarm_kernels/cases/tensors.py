@@ -3,7 +3,7 @@
 import hashlib
 import math
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     BaseModel,
@@ -13,6 +13,8 @@ from pydantic import (
     PlainValidator,
     StrictBool,
     StrictInt,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
     model_validator,
 )
 from pydantic.alias_generators import to_camel
@@ -104,6 +106,7 @@ Numbers = Annotated[Literals, PlainValidator(_literals)]
 class Data(Spec):
     """`nan_start` and `nan_count` overwrite a run of elements with NaN, whatever the kind."""
 
+    kind: str
     nan_start: Count = 0
     nan_count: Count = 0
 
@@ -137,7 +140,26 @@ class Waves(Data):
     srq_step: Bound | None = None
 
 
-AnyData = Annotated[Values | Constant | Linspace | NegativeInfinity | Waves, Field(discriminator="kind")]
+class Rotary(Data):
+    kind: Literal["rotaryCos", "rotarySin"]
+    theta_start: Finite
+    theta_step: Finite
+
+
+class UnknownData(Data):
+    """Some ops have kinds of their own. Such a case can be planned, and the package's others can run."""
+
+
+_Known = Values | Constant | Linspace | NegativeInfinity | Waves | Rotary
+_KINDS = [kind for model in get_args(_Known) for kind in get_args(model.model_fields["kind"].annotation)]
+
+
+def _any_kind(value: Any, known: ValidatorFunctionWrapHandler) -> Any:
+    kind = value.get("kind") if isinstance(value, dict) else None
+    return UnknownData(kind=kind) if isinstance(kind, str) and kind not in _KINDS else known(value)
+
+
+AnyData = Annotated[_Known, Field(discriminator="kind"), WrapValidator(_any_kind)]
 _DISTS = ("normal", "uniform", "randint", "linearMod", "constant", "q4pair", "uniformBits", "empty")
 _REQUIRED = {"constant": "value", "linearMod": "mod"}
 _COMPARISON = ("tolerance", "rel_tolerance", "allow_nan")
@@ -150,7 +172,7 @@ class Tensor(Spec):
     shape: tuple[Count, ...]
     data: AnyData | None = None
 
-    dist: Annotated[str, one_of(_DISTS)] | None = None
+    dist: str | None = None
     seed: Finite | None = None
     scale: Finite | None = None
     offset: Finite = 0
@@ -173,8 +195,18 @@ class Tensor(Spec):
     def is_substitute(self) -> bool:
         """Whether our elements differ from those that the package's author had."""
         if self.data is not None:
-            return self.count > 0 and isinstance(self.data, Waves) and self.data.scale != 0
+            guessed = isinstance(self.data, Rotary) or (isinstance(self.data, Waves) and self.data.scale != 0)
+            return self.count > 0 and guessed
         return self.count > 0 and self.dist not in ("constant", "linearMod", "empty")
+
+    @property
+    def unknown(self) -> str | None:
+        """Why wgfarm cannot make its elements."""
+        if self.data is not None and self.data.kind not in _KINDS:
+            return f"data.kind {self.data.kind!r:.40} is not one of {', '.join(_KINDS)}"
+        if self.dist is not None and self.dist not in _DISTS:
+            return f"dist {self.dist!r:.40} is not one of {', '.join(_DISTS)}"
+        return None
 
     @property
     def states_nan(self) -> bool:

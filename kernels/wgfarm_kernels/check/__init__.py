@@ -57,6 +57,7 @@ def check_package(
         findings += [Finding(str(problem)) for problem in case.metric_problems()]
         try:
             planned += survey.visit(case)
+            case.require_known_data()
             with_reference += case.kind == "test" and Workload(package.manifest, case).has_reference()
         except PackageError as error:
             survey.note((error.file, error.cause.partition(" (in ")[0]), Finding(str(error)), case)
