@@ -62,6 +62,16 @@ def test_exploring_finds_values_nobody_listed_and_measures_each_winner_everywher
         assert f"workgroup_size({size})" in plan.passes[0].wgsl
 
 
+def test_a_value_that_fails_is_a_finding_of_the_job_that_explored_it_only(store, farm):
+    def rule(plan):
+        return Verdict("wrong", "too wide") if "workgroup_size(256)" in plan.passes[0].wgsl else 10.0
+
+    package = planted.package(variants=[planted.variant("fast")])
+    assert replay.run(store, package, ReplayPost(rule=rule), explore=True).failures == 1
+    assert list(farm.failures()["tunables"]) == [{"WORKGROUP_SIZE": 256}]
+    assert replay.run(store, package, ReplayPost(rule=rule)).failures == 0
+
+
 def test_the_api_gives_data_frames_even_of_an_empty_store(store, farm):
     assert farm.results().empty
     assert "efficiency" in farm.efficiency()

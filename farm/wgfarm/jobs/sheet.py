@@ -57,7 +57,11 @@ class Sheet:
         earlier = extra_candidates(db, self.item.unit)
         self.space_size = earlier[0].space if earlier else 0.0
         # A value that fails, and that the package never listed, is no fault of the package's in later jobs.
-        kept = [extra.wish for extra in earlier if not extra.faulty or subject.declares(*extra.wish[:2])]
+        kept = [
+            extra.wish
+            for extra in earlier
+            if not extra.faulty or extra.job == self._job or subject.declares(*extra.wish[:2])
+        ]
         roster.grant([*kept, *agenda.wishes(self.item, roster.profiles)])
 
     def note(self, records: Sequence[Record]) -> bool:

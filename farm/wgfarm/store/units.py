@@ -22,16 +22,19 @@ class Unit(NamedTuple):
 
 
 class Extra(NamedTuple):
-    """A variant with its tunables and mask, and the size of the space that was searched."""
+    """A variant with its tunables and mask, the size of the space that was searched, and the job that did."""
 
     wish: tuple[str, Tunables, str]
     faulty: bool
     space: float
+    job: str
 
 
 _SAME_UNIT = [units.c[name] == bindparam(f"u_{name}") for name in Unit._fields]
 _EXTRAS = (
-    select(results.c.variant, results.c.tunables, results.c.mask, results.c.faulty, units.c.space)
+    select(
+        results.c.variant, results.c.tunables, results.c.mask, results.c.faulty, units.c.space, units.c.job
+    )
     .join_from(units, results)
     .where(*_SAME_UNIT, units.c.current, results.c.extra)
 )
@@ -83,8 +86,8 @@ def finish_unit(
 def extra_candidates(db: Connection, unit: Unit) -> list[Extra]:
     """What the last job on this unit had from outside the declared space."""
     return [
-        Extra((variant, json.loads(tunables), mask), faulty, space)
-        for variant, tunables, mask, faulty, space in db.execute(_EXTRAS, _keys(unit)).all()
+        Extra((variant, json.loads(tunables), mask), faulty, space, job)
+        for variant, tunables, mask, faulty, space, job in db.execute(_EXTRAS, _keys(unit)).all()
     ]
 
 
