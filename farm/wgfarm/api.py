@@ -22,7 +22,7 @@ from wgfarm.store.database import Store
 from wgfarm.store.jobs import StoredJob
 from wgfarm.store.merge import merge_file
 from wgfarm.store.packages import load_package
-from wgfarm.tuning import Study, follow_up, verified_gains
+from wgfarm.tuning import Picks, Study, follow_up, verified_gains
 from wgfarm_kernels.errors import WgfarmError
 from wgfarm_kernels.package import Package
 
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from wgfarm.export import Export
-    from wgfarm_kernels.edits import Edit
 
 Source = str | os.PathLike[str] | Package
 Names = str | Sequence[str]
@@ -190,7 +189,7 @@ class Farm:
         package: Source,
         out: str | os.PathLike[str],
         *,
-        edits: "Sequence[str | Edit] | None" = None,
+        edits: Picks = None,
         overwrite: bool = False,
         **options: Any,
     ) -> "Export":

@@ -19,6 +19,7 @@ from wgfarm_kernels.package import BUILD, MANIFEST, Package
 
 PATCH = "tuning.patch"
 REPORT = "report.md"
+_PARTS = (BUILD, PATCH, REPORT)
 
 
 @dataclass(frozen=True)
@@ -56,9 +57,13 @@ class Export:
                 raise WgfarmError(
                     f"{root} holds the package's source; export elsewhere and apply {PATCH} here"
                 )
-        for part in (BUILD, PATCH, REPORT):
-            if not overwrite and os.path.lexists(root / part):
-                raise WgfarmError(f"{root / part} exists; choose another folder, or pass --overwrite")
+        taken = [root / part for part in _PARTS if os.path.lexists(root / part)]
+        if (root / MANIFEST).exists():
+            raise WgfarmError(f"{root} holds a package's source; choose another folder")
+        if 0 < len(taken) < len(_PARTS):
+            raise WgfarmError(f"{taken[0]} exists, and is no part of a whole export; choose another folder")
+        if taken and not overwrite:
+            raise WgfarmError(f"{root} holds an export; choose another folder, or pass --overwrite")
 
     def _stage(self, folder: Path) -> None:
         for name, data in self.files.items():
@@ -68,7 +73,7 @@ class Export:
 
 def _swap_in(staged: Path, root: Path, attic: Path) -> None:
     with ExitStack() as undo:
-        for part in (BUILD, PATCH, REPORT):
+        for part in _PARTS:
             target, old = root / part, attic / Path(part).name
             if os.path.lexists(target):
                 target.rename(old)
@@ -93,10 +98,12 @@ def export_judged(judge: Judge, edits: Sequence[Edit]) -> Export:
     if not prediction.safe:
         raise WgfarmError("\n  ".join(["these edits are not safe to export:", *_reasons(prediction)]))
     files = {f"{BUILD}/{name}": data for name, data in sorted(tuned.files.items())}
+    source = Path(package.source)
+    folder = "" if (source / MANIFEST).is_file() and not source.resolve().match(BUILD) else f"{BUILD}/"
     files[PATCH] = b"".join(
         line
         for name in sorted(tuned.files)
-        for line in _diff(name, package.files.get(name), tuned.files[name])
+        for line in _diff(folder + name, package.files.get(name), tuned.files[name])
     )
     with judge.lock:
         files[REPORT] = report(judge, tuple(edits), prediction).encode()
@@ -114,7 +121,7 @@ def _reasons(prediction: Prediction, shown: int = 5) -> Iterator[str]:
 
 def _diff(name: str, old: bytes | None, new: bytes) -> Iterator[bytes]:
     """With no `diff --git` line, git takes paths from the current folder, even in a larger repository."""
-    path = f"{BUILD}/{name}".encode()
+    path = name.encode()
     before, after = io.BytesIO(old or b"").readlines(), io.BytesIO(new).readlines()
     origin = b"/dev/null" if old is None else b"a/" + path
     for line in difflib.diff_bytes(difflib.unified_diff, before, after, origin, b"b/" + path):

@@ -4,7 +4,7 @@ import glob
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,14 +16,17 @@ from wgfarm.analysis.tables import Filter, result_rows
 from wgfarm.evidence import Evidence
 from wgfarm.export import Export, build_export
 from wgfarm.jobs.roster import ORIGINAL
-from wgfarm.jobs.spec import JobSpec, Request, method_options
+from wgfarm.jobs.spec import JobSpec, Request, device_matches, method_options
 from wgfarm.recommend import Advice, Missing, Options, recommend
-from wgfarm.store.evidence import load_evidence, timing_method
+from wgfarm.store.devices import load_devices
+from wgfarm.store.evidence import load_evidence
 from wgfarm_agents.protocol import Estimate
 from wgfarm_agents.statistics import compare
 from wgfarm_kernels.edits import Edit
 from wgfarm_kernels.errors import WgfarmError
 from wgfarm_kernels.package import Package
+
+Picks = str | Iterable[str | Edit] | None
 
 
 @dataclass(frozen=True)
@@ -33,35 +36,42 @@ class Study:
     package: Package
     evidence: Evidence
     options: Options
-    method: str
 
     @classmethod
     def load(
         cls, db: Connection, source: str | Package, options: Options, ignore: Sequence[str] = ()
     ) -> "Study":
         package = find_package(db, source)
+        names = [device.name for device in load_devices(db)]
+        for pattern in (*ignore, *options.device_weights):
+            if not any(device_matches(name, [pattern]) for name in names):
+                raise WgfarmError(
+                    f"no stored device matches {pattern!r}; there are: {'; '.join(names) or 'none'}"
+                )
         evidence = load_evidence(db, package, ignore)
         if not any(evidence.outcomes.values()):
             raise WgfarmError(f"the store has no results for {package.name}; `wgfarm run` it first")
-        return cls(package, evidence, options, timing_method(db, package))
+        return cls(package, evidence, options)
 
     def advise(self) -> Advice:
         return recommend(self.package, self.evidence, self.options)
 
-    def pick(self, picks: Sequence[str | Edit] | None) -> list[Edit]:
+    def pick(self, wanted: Picks = None) -> list[Edit]:
         """Edits as they are, and recommendations by id. None picks all that are recommended."""
-        offered = {}
-        if picks is None or any(isinstance(pick, str) for pick in picks):
-            offered = {found.id: found.edit for found in self.advise().recommendations}
-        for pick in picks or ():
-            if isinstance(pick, str) and pick not in offered:
+        if wanted is None:
+            return self.advise().edits
+        picks = [wanted] if isinstance(wanted, str) else list(wanted)
+        ids = [pick for pick in picks if isinstance(pick, str)]
+        offered = {edit.id: edit for edit in self.advise().edits} if ids else {}
+        for key in ids:
+            if key not in offered:
                 raise WgfarmError(
-                    f"no recommendation has the id {pick!r}; there are: {', '.join(offered) or 'none'}"
+                    f"no recommendation has the id {key!r}; there are: {', '.join(offered) or 'none'}"
                 )
-        by_hand = [pick for pick in picks or () if not isinstance(pick, str)]
-        return [edit for key, edit in offered.items() if picks is None or key in picks] + by_hand
+        by_hand = [pick for pick in picks if not isinstance(pick, str)]
+        return [edit for key, edit in offered.items() if key in ids] + by_hand
 
-    def export(self, picks: Sequence[str | Edit] | None = None) -> Export:
+    def export(self, picks: Picks = None) -> Export:
         return build_export(self.package, self.evidence, self.pick(picks), self.options)
 
     def verification(self, export: Export, **options: object) -> JobSpec:
@@ -78,7 +88,7 @@ class Study:
 
 def follow_up(lacking: Sequence[tuple[Study, Sequence[Missing]]]) -> dict[str, Any]:
     """The options of the run that measures what studies lack, by the method of the times that they have."""
-    methods = {study.method for study, missing in lacking if missing}
+    methods = {study.evidence.method for study, missing in lacking if missing}
     if len(methods) > 1:
         raise WgfarmError("these packages were timed by different methods; name one at a time")
     software = {device.key for study, _ in lacking for device in study.evidence.devices if device.software}

@@ -77,6 +77,14 @@ class Planner:
         point = self._default_point(variant, self.package.space(case))
         return self._candidate(variant, point, evaluation, case.tunables, verdict.demoted, False, True)
 
+    def preference(self, case: Case, profile: Profile) -> list[str]:
+        """The variants that `select` would give in turn, if each one before were taken away."""
+        evaluation = self.evaluation(case, profile)
+        verdicts = {name: evaluation.value(variant.guard) for name, variant in self._on(profile)[1].items()}
+        return sorted(
+            (name for name in verdicts if verdicts[name].selectable), key=lambda name: verdicts[name].demoted
+        )
+
     def candidates(self, case: Case, profile: Profile, space: Space | None = None) -> list[Candidate]:
         """By rank; for each variant its defaults, then the other points of the tunables that it reads."""
         space = self.package.space(case) if space is None else space

@@ -1,6 +1,7 @@
 """The commands that need no GPU, in this process, on a store that replayed devices filled."""
 
 import json
+import shlex
 import subprocess
 import sys
 
@@ -122,3 +123,13 @@ def test_compare_exits_with_1_on_a_regression_and_writes_markdown(wgfarm, store)
 )
 def test_a_mistake_gets_one_clear_message(wgfarm, command, cause):
     assert cause in wgfarm(*command.split(), status=2)
+
+
+def test_the_suggested_export_makes_the_edits_that_were_shown(wgfarm):
+    options = ["--portable", "--objective", "worst", "--max-slowdown", "1.5", "--device-weight", "*=2"]
+    (advice,) = wgfarm("recommend", *options, "--json")
+    command = shlex.split(wgfarm("recommend", *options).partition("Next: wgfarm")[2])
+    assert command[2:6] == ["--objective=worst", "--portable", "--max-slowdown=1.5", "--device-weight=*=2"]
+    assert [edit["id"] for edit in wgfarm(*command, "--json")["edits"]] == [
+        advice["recommendations"][0]["id"]
+    ]

@@ -5,6 +5,7 @@ import pytest
 from tests.farm import planted, replay
 from tests.farm.replay import ReplayPost
 from wgfarm import WgfarmError
+from wgfarm_agents.protocol import Verdict
 
 CHANGED = planted.TEMPLATE.replace("+ 0.5", "+ 0.25")
 
@@ -76,3 +77,24 @@ def test_a_case_that_the_second_job_has_not_reached_is_not_called_removed(store,
     assert verdicts(store, farm, planted.package(), ReplayPost(leaves_after=1), fresh=True) == {
         "large": "not finished"
     }
+
+
+def test_a_plan_that_turns_wrong_when_measured_afresh_is_newly_wrong(store, farm):
+    post = ReplayPost(rule=lambda plan: Verdict("wrong", "a race"))
+    assert set(verdicts(store, farm, planted.package(), post, fresh=True).values()) == {"newly wrong"}
+
+
+def test_an_old_fault_under_a_new_label_is_not_new(store, farm):
+    variants = [planted.variant("fast", 20), planted.variant("lazy")]
+    for space in ({}, {"WORKGROUP_SIZE": [64]}):
+        replay.run(store, planted.package(variants=variants, space=space), ReplayPost())
+    assert list(farm.compare(1, 2)["verdict"]) == ["not measured again"]
+
+
+def test_a_new_case_and_a_device_that_never_came_are_not_finished(store, farm):
+    one, two = replay.device("One"), replay.device("Two")
+    replay.run(store, planted.package(tests=[]), ReplayPost(one), ReplayPost(two))
+    grown = planted.package(tests=[], benches=[planted.case("large", 20_000), planted.case("new", 30_000)])
+    replay.run(store, grown, ReplayPost(one, leaves_after=0))
+    waiting = farm.compare(1, 2).query("verdict == 'not finished'")
+    assert waiting[["case", "device"]].values.tolist() == [["large", two.name], ["new", one.name]]

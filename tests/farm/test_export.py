@@ -118,17 +118,33 @@ def test_unsafe_edits_are_refused(edit, cause):
         build_export(package, Lab(package, [NVIDIA], behaviour).run(), [edit])
 
 
-@pytest.mark.parametrize("part", [PATCH, REPORT, "build/webgpu/old.wgsl.jinja"])
-def test_nothing_is_overwritten_unless_told(tmp_path, part):
-    export = export_of(sample())
-    for name in (part, "notes.txt"):
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_bytes(b"mine")
+@pytest.mark.parametrize("part", [PATCH, REPORT, "build/webgpu/old.wgsl.jinja", "manifest.json"])
+def test_what_is_no_export_is_never_overwritten(tmp_path, part):
+    (tmp_path / part).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / part).write_bytes(b"mine")
+    with pytest.raises(WgfarmError, match=r"choose another folder$"):
+        export_of(sample()).write(tmp_path, overwrite=True)
+    assert tree(tmp_path) == {part: b"mine"}
+
+
+def test_an_export_is_replaced_only_when_told(tmp_path):
+    export_of(sample(sizes=(100, 200))).write(tmp_path)
+    (tmp_path / "notes.txt").write_bytes(b"mine")
+    before, export = tree(tmp_path), export_of(sample())
     with pytest.raises(WgfarmError, match="--overwrite"):
         export.write(tmp_path)
-    assert tree(tmp_path) == {part: b"mine", "notes.txt": b"mine"}
+    assert tree(tmp_path) == before
     export.write(tmp_path, overwrite=True)
     assert tree(tmp_path) == {**export.files, "notes.txt": b"mine"}
+
+
+def test_the_patch_fits_a_source_with_no_build_folder(tmp_path):
+    saved(tmp_path, sample().files)
+    flat = (tmp_path / "build/webgpu").rename(tmp_path / "flat")
+    export = export_of(load_packages(str(flat))[0])
+    export.write(tmp_path / "out")
+    git(flat, "apply", str(tmp_path / "out" / PATCH))
+    assert tree(flat) == export.package.files
 
 
 def test_the_source_is_never_overwritten(tmp_path):

@@ -114,3 +114,11 @@ def test_ctrl_c_loses_nothing_and_the_next_run_measures_the_rest(shell):
     assert (running.returncode, first["state"], shell.processes()) == (2, "interrupted", [])
     assert 0 < first["done"] < 16
     assert first["measured"] + shell.json("run", "p", "--device", "wgpu")["measured"] == 32
+
+
+def test_advice_with_options_measures_what_it_lacks(shell):
+    planted.write(shell.folder / "p")
+    shell.run("run", "p", "--device", "dawn", "--case", "bench/*")
+    assert "wgfarm recommend p --portable --measure" in shell.run("recommend", "p", "--portable").stdout
+    (advice,) = shell.json("recommend", "p", "--portable", "--measure")
+    assert (len(advice["recommendations"]), advice["missing"]) == (1, [])

@@ -358,7 +358,7 @@ def test_missing_results_block_an_edit_and_one_run_of_them_frees_it():
         ("bench/n64", 128),
         ("bench/n64", None),
     }
-    assert "--missing" in first.notes[0]
+    assert f"{len(first.missing)} more candidates" in first.notes[0]
     assert first.prediction.safe
     second = recommend(package, lab.supply(first.missing))
     assert second.edits == [Copy("only", {"WG": 128}, Guard(Devices("nvidia")))]

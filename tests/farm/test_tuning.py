@@ -8,6 +8,7 @@ import pytest
 
 from tests.farm import planted, replay
 from tests.farm.replay import ReplayFleet, ReplayPost
+from wgfarm import WgfarmError
 from wgfarm.jobs import control
 from wgfarm.tuning import verified_gains
 from wgfarm_agents.protocol import Verdict
@@ -122,3 +123,23 @@ def test_unknown_data_is_a_finding_that_stops_one_case_and_keeps_its_plan(store,
     assert list(farm.failures()["reason"]) == [problem]
     assert list(farm.results(cases="large")["status"]) == ["pass", "pass"]
     assert farm.recommend("Neg").empty
+
+
+def test_an_export_takes_ids_as_users_hold_them_and_names_its_method(store, farm, tmp_path):
+    replay.run(store, planted.package(), ReplayPost(), cache="cold")
+    ids = farm.recommend("Neg")["id"]
+    one, other = (
+        farm.export("Neg", tmp_path / name, edits=edits) for name, edits in (("a", ids), ("b", ids[0]))
+    )
+    assert one.files == other.files
+    assert one.files["tuning.patch"]
+    assert b"cold/auto" in one.files["report.md"]
+
+
+@pytest.mark.parametrize(
+    "options", [{"ignore_devices": "typo"}, {"device_weights": {"typo": 2}}, {"max_slowdown": "typo"}]
+)
+def test_a_mistyped_option_is_refused(store, farm, options):
+    replay.run(store, planted.package(), ReplayPost())
+    with pytest.raises(WgfarmError, match="'typo'"):
+        farm.recommend("Neg", **options)

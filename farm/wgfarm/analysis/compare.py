@@ -2,16 +2,17 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, select
 
 from wgfarm.analysis.rows import Rows, label
 from wgfarm.analysis.tables import Filter, is_faulty, selected_measurement
+from wgfarm.jobs.spec import JobSpec, device_matches
 from wgfarm.store.devices import load_devices
-from wgfarm.store.jobs import load_job
-from wgfarm.store.schema import measurements, results, revisions, units
+from wgfarm.store.jobs import StoredJob, load_job
+from wgfarm.store.schema import batches, measurements, results, revisions, units
 from wgfarm_agents import statistics
 from wgfarm_agents.protocol import Device, Estimate
 from wgfarm_kernels.errors import WgfarmError
@@ -50,8 +51,9 @@ class _Side(NamedTuple):
     sentinel_high: float
 
 
-# A unit's faulty candidates: the status, by variant, tunables as JSON, and mask.
-_Faults = dict[tuple[str, str, str], str]
+_Place = tuple[str, str, str, str]
+# A unit's faulty candidates: the status and the plan, by variant, tunables as JSON, and mask.
+_Faults = dict[tuple[str, str, str], tuple[str, str | None]]
 
 
 def compare_jobs(db: Connection, first: int, second: int, packages: Sequence[str] = ()) -> Rows:
@@ -67,43 +69,63 @@ def compare_jobs(db: Connection, first: int, second: int, packages: Sequence[str
     earlier = {(successor.get(s.device, s.device), s.package, s.kind, s.case): s for s in before}
     if earlier.keys().isdisjoint(side[:4] for side in after):
         raise WgfarmError(f"jobs {first} and {second} have finished no case on a common device")
-    faults = _faults(db, jobs[0]) | _faults(db, jobs[1])
-    rows: list[list[Any]] = []
+    job = load_job(db, second)
+    # What the second job finds wrong is written into the first's rows too.
+    old_faults = _faults(
+        db, jobs[0], results.c.batch.is_(None) | (batches.c.job != job.id) | (units.c.job == job.id)
+    )
+    new_faults = _faults(db, jobs[1])
+    waiting = _waiting(db, job, jobs[1], earlier, devices)
+    rows: dict[_Place, list[Any]] = {}
     tested: list[tuple[float, list[Any]]] = []
     for new in after:
-        old = earlier.pop(new[:4], None)
-        verdict, note, p = _judge(old, new, faults.get(old.unit, {}) if old else {}, faults.get(new.unit, {}))
-        if new.kind == "bench" or verdict in ("newly wrong", "fixed"):
-            rows.append(_row(new, devices, verdict, note, old, new))
+        place, old = new[:4], earlier.pop(new[:4], None)
+        verdict, note, p = _judge(old, new, old_faults[old.unit] if old else {}, new_faults[new.unit])
+        if place in waiting and verdict != "newly wrong":
+            verdict, note, p = UNFINISHED, "", None
+        if new.kind == "bench" or verdict in ("newly wrong", "fixed", UNFINISHED):
+            rows[place] = _row(place, devices, verdict, note, old, new)
             if p is not None:
-                tested.append((p, rows[-1]))
+                tested.append((p, rows[place]))
     _withdraw_weak_claims(tested)
-    query = select(units.c.device, revisions.c.package, units.c.kind, units.c.case).join_from(
-        units, revisions
-    )
-    waiting = set(db.execute(query.where(units.c.job == load_job(db, second).id, units.c.finished.is_(None))))
-    rows += [
-        _row(old, devices, UNFINISHED if key in waiting else "removed", "", old, None)
-        for key, old in earlier.items()
-        if old.kind == "bench" or key in waiting
-    ]
-    return Rows(_COLUMNS, sorted(rows, key=lambda row: row[:4]))
+    for place in (waiting | {place for place, old in earlier.items() if old.kind == "bench"}) - rows.keys():
+        rows[place] = _row(
+            place, devices, UNFINISHED if place in waiting else "removed", "", earlier.get(place), None
+        )
+    return Rows(_COLUMNS, sorted(rows.values(), key=lambda row: row[:4]))
+
+
+def _waiting(
+    db: Connection, job: StoredJob, where: Filter, earlier: Iterable[_Place], devices: dict[str, Device]
+) -> set[_Place]:
+    """Its unfinished units, and the first job's on each device that it asked for and has not found."""
+    query = select(units.c.device, revisions.c.package, units.c.kind, units.c.case, units.c.finished)
+    opened = db.execute(
+        query.join_from(units, revisions).where(*where.narrow(db, [units.c.job == job.id]))
+    ).all()
+    spec, found = JobSpec.of(**job.spec), {row.device for row in opened}
+    absent = {key for key, d in devices.items() if key not in found and device_matches(d.name, spec.devices)}
+    unreached = {place for place in earlier if place[0] in absent and job.state != "done"}
+    return unreached | {(row[0], row[1], row[2], row[3]) for row in opened if row.finished is None}
 
 
 def _row(
-    where: _Side, devices: dict[str, Device], verdict: str, note: str, old: _Side | None, new: _Side | None
+    place: _Place, devices: dict[str, Device], verdict: str, note: str, old: _Side | None, new: _Side | None
 ) -> list[Any]:
     before, after = old.median if old else None, new.median if new else None
     alike = old and new and (old.data_key, old.method, old.clock) == (new.data_key, new.method, new.clock)
     ratio = after / before if alike and before and after else None
-    name = devices[where.device].name
-    return [*where[1:4], name, verdict, note, old and old.variant, new and new.variant, before, after, ratio]
+    name = devices[place[0]].name
+    return [*place[1:], name, verdict, note, old and old.variant, new and new.variant, before, after, ratio]
 
 
 def _judge(old: _Side | None, new: _Side, was: _Faults, now: _Faults) -> tuple[str, str, float | None]:
     """The verdict, its reason, and the p-value if times were compared."""
-    if fresh := [candidate for candidate in now if candidate not in was]:
-        named = (f"{label(v, json.loads(t), m) or 'the case'}: {now[v, t, m]}" for v, t, m in fresh)
+    known = {plan for _, plan in was.values() if plan}
+    if fresh := [
+        candidate for candidate, (_, plan) in now.items() if candidate not in was and plan not in known
+    ]:
+        named = (f"{label(v, json.loads(t), m) or 'the case'}: {now[v, t, m][0]}" for v, t, m in fresh)
         return "newly wrong", "; ".join(named), None
     if old is None:
         return "added", "", None
@@ -163,13 +185,16 @@ def _sides(db: Connection, job: Filter) -> list[_Side]:
     return list(map(_Side._make, db.execute(query).all()))
 
 
-def _faults(db: Connection, job: Filter) -> dict[str, _Faults]:
-    query = select(*results.c["unit", "variant", "tunables", "mask", "status"]).join_from(units, results)
+def _faults(db: Connection, job: Filter, *conditions: ColumnElement[bool]) -> dict[str, _Faults]:
+    query = (
+        select(*results.c["unit", "variant", "tunables", "mask", "status", "plan"])
+        .join_from(units, results)
+        .outerjoin(batches, batches.c.id == results.c.batch)
+        .where(*job.conditions(db), is_faulty(), *conditions)
+    )
     found: dict[str, _Faults] = defaultdict(dict)
-    for unit, variant, tunables, mask, status in db.execute(
-        query.where(*job.conditions(db), is_faulty())
-    ).all():
-        found[unit][variant, tunables, mask] = status
+    for unit, variant, tunables, mask, status, plan in db.execute(query).all():
+        found[unit][variant, tunables, mask] = status, plan
     return found
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, and_, func, or_, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Select, and_, case, exists, func, or_, select, tuple_
 
 from wgfarm.analysis.rows import Rows
 from wgfarm.jobs.spec import case_matches, device_matches
@@ -30,14 +30,14 @@ class Filter:
     cases: Sequence[str] = ()
     job: int | None = None
 
-    def conditions(self, db: Connection) -> list[ColumnElement[bool]]:
-        latest = latest_revisions().subquery()
+    def conditions(self, db: Connection, *, every_fault: bool = False) -> list[ColumnElement[bool]]:
+        """`every_fault` adds faulty cases that ran only by other methods: a kernel is as wrong by any."""
         found: list[ColumnElement[bool]]
         if self.job is None:
-            found = [units.c.current, units.c.revision.in_(select(latest.c.id))]
-            found.append(or_(units.c.method == "", units.c.method == revisions.c.method))
+            found = [units.c.current, units.c.revision.in_(select(latest_revisions().subquery().c.id))]
+            found.append(or_(_by_last_method(), _faulty_by_another()) if every_fault else _by_last_method())
         else:
-            found = [units.c.job == load_job(db, self.job).id, units.c.finished.is_not(None)]
+            found = [units.c.job == load_job(db, self.job).id, units.c.candidates.is_not(None)]
         return self.narrow(db, found)
 
     def narrow(self, db: Connection, found: list[ColumnElement[bool]]) -> list[ColumnElement[bool]]:
@@ -56,6 +56,17 @@ class Filter:
                 tuple_(units.c.kind, units.c.case).in_([c for c in every if case_matches(*c, self.cases)])
             )
         return found
+
+
+def _by_last_method() -> ColumnElement[bool]:
+    return or_(units.c.method == "", units.c.method == revisions.c.method)
+
+
+def _faulty_by_another() -> ColumnElement[bool]:
+    other = units.alias()
+    same_case = (other.c[name] == units.c[name] for name in ("revision", "device", "kind", "case"))
+    preferred = or_(other.c.method == revisions.c.method, other.c.id > units.c.id)
+    return and_(units.c.failures > 0, ~exists().where(*same_case, other.c.current, preferred))
 
 
 def from_units(*columns: Any) -> Select[*tuple[Any, ...]]:
@@ -138,7 +149,9 @@ def result_rows(db: Connection, where: Filter, *, masks: bool = False, samples: 
 
 def failure_rows(db: Connection, where: Filter) -> Rows:
     """The faulty candidates and cases. `differences` lists port, index, value found and value wanted."""
-    query = _candidates(measurements.c.differences).where(*where.conditions(db), is_faulty())
+    query = _candidates(measurements.c.differences).where(
+        *where.conditions(db, every_fault=True), is_faulty()
+    )
     return _rows(db, query, tunables=_tunables, differences=_differences)
 
 
@@ -175,13 +188,14 @@ def history_rows(db: Connection, where: Filter) -> Rows:
 def efficiency_rows(db: Connection, where: Filter) -> Rows:
     """A row for each package and device. `coverage` is the share of the candidates in its spaces that were tried."""
     is_bench = units.c.kind == "bench"
+    efficiency = units.c.efficiency if where.job else case((_by_last_method(), units.c.efficiency))
     query = from_units(
         _WHERE[0],
         _WHERE[3],
         devices.c.software,
-        func.avg(func.ln(units.c.efficiency)).label("efficiency"),
-        func.min(units.c.efficiency).label("worst"),
-        func.count(units.c.efficiency).label("timed"),
+        func.avg(func.ln(efficiency)).label("efficiency"),
+        func.min(efficiency).label("worst"),
+        func.count(efficiency).label("timed"),
         func.count().label("cases"),
         func.count().filter(units.c.broken).label("broken"),
         func.sum(units.c.failures).label("failures"),
@@ -191,7 +205,7 @@ def efficiency_rows(db: Connection, where: Filter) -> Rows:
             "coverage"
         ),
     )
-    grouped = query.where(*where.conditions(db)).group_by(units.c.revision, units.c.device)
+    grouped = query.where(*where.conditions(db, every_fault=True)).group_by(units.c.revision, units.c.device)
     rows = _rows(db, grouped.order_by(revisions.c.package, devices.c.name))
     return Rows(
         rows.columns, [(*r[:3], None if r[3] is None else math.exp(r[3]), *r[4:]) for r in rows.values]

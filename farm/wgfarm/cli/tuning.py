@@ -11,6 +11,9 @@ from wgfarm_kernels.errors import WgfarmError
 
 if TYPE_CHECKING:
     from wgfarm.recommend import Advice, Options, Prediction, Recommendation
+    from wgfarm.store.database import Store
+    from wgfarm.tuning import Study
+    from wgfarm_kernels.package import Package
 
 CASES_SHOWN = 3
 
@@ -39,6 +42,10 @@ def recommend(
     allow_unverified: Unverified = False,
     device_weight: DeviceWeights = None,
     preset_weight: PresetWeights = None,
+    measure: Annotated[
+        bool, Option("--measure", help="First measure what this advice is waiting for.")
+    ] = False,
+    address: o.Address = None,
     db: o.Db = o.DEFAULT_DB,
     as_json: o.AsJson = False,
 ) -> None:
@@ -47,22 +54,32 @@ def recommend(
     from wgfarm.tuning import Study
 
     options = _options(objective, portable, max_slowdown, allow_unverified, device_weight, preset_weight)
-    store, documents, broken = o.open_store(db), [], False
+    store, documents, broken, shortfall = o.open_store(db), [], False, ""
     with store.read() as connection:
         packages = find_packages(connection, sources or ())
     if not packages:
         raise WgfarmError(f"{db}: no package has been run yet; start with `wgfarm run`")
-    for package in packages:
+
+    def load(package: "Package") -> Study:
         with store.read() as connection:
-            study = Study.load(connection, package, options, ignore_device or ())
+            return Study.load(connection, package, options, ignore_device or ())
+
+    for package in packages:
+        study = load(package)
         advice = study.advise()
+        if measure and advice.missing:
+            shortfall = _measure(store, study, advice, address) or shortfall
+            advice = load(package).advise()
         broken |= any(efficiency.broken for efficiency in advice.before.values())
         if as_json:
             documents.append(advice.to_json())
         else:
-            _show_advice(advice, sources[0] if sources and len(packages) == 1 else package.name, db)
+            source = sources[0] if sources and len(packages) == 1 else package.name
+            _show_advice(advice, source, _flags(options, ignore_device or []), db)
     if as_json:
         show_json(documents)
+    if shortfall:
+        raise WgfarmError(shortfall)
     raise Exit(int(broken))
 
 
@@ -164,7 +181,34 @@ def _options(
     return Options(objective, portable, limit, allow_unverified, by_device, by_preset)
 
 
-def _show_advice(advice: "Advice", source: str, db: Path) -> None:
+def _flags(options: "Options", ignored: list[str]) -> list[str]:
+    """The words that ask for these options again."""
+    from wgfarm.recommend import Options
+
+    limit = "none" if options.max_slowdown is None else f"{options.max_slowdown * 100:g}"
+    return [
+        *(f"--ignore-device={pattern}" for pattern in ignored),
+        *[f"--objective={options.objective}"] * (options.objective != Options.objective),
+        *["--portable"] * options.portable,
+        *[f"--max-slowdown={limit}"] * (options.max_slowdown != Options.max_slowdown),
+        *["--allow-unverified"] * options.allow_unverified,
+        *(f"--device-weight={name}={weight:g}" for name, weight in options.device_weights.items()),
+        *(f"--preset-weight={name}={weight:g}" for name, weight in options.preset_weights.items()),
+    ]
+
+
+def _measure(store: "Store", study: "Study", advice: "Advice", address: str | None) -> str:
+    """Returns the job's shortfall."""
+    from wgfarm.cli import watching
+    from wgfarm.jobs import control, request
+    from wgfarm.tuning import follow_up
+
+    wanted = follow_up([(study, advice.missing)])
+    packages, spec = request.prepare(store, [study.package], say, address=address, **wanted)
+    return watching.attend(store, control.create(store, packages, spec)).shortfall
+
+
+def _show_advice(advice: "Advice", source: str, flags: list[str], db: Path) -> None:
     show(f"== {advice.package}\n")
     for recommendation in advice.recommendations:
         _show_recommendation(recommendation)
@@ -173,9 +217,10 @@ def _show_advice(advice: "Advice", source: str, db: Path) -> None:
     _show_efficiency(advice.prediction)
     show("".join(f"\n{note}" for note in advice.notes))
     if advice.missing:
-        show(f"For the missing evidence: {o.command_line('run', source, '--missing', db=db)}")
+        words = ("recommend", source, *flags, "--measure") if flags else ("run", source, "--missing")
+        show(f"For the missing evidence: {o.command_line(*words, db=db)}")
     if advice.recommendations:
-        show(f"Next: {o.command_line('export', source, '--out', f'tuned/{advice.package}', db=db)}")
+        show(f"Next: {o.command_line('export', source, *flags, '--out', f'tuned/{advice.package}', db=db)}")
     show()
 
 

@@ -53,17 +53,24 @@ class Subject:
         """Its own first. A test also has those of the benches in the job's presets: all that is timed is tested."""
         own: Space = self.package.space(case)
         if case.kind == "bench":
-            return [{} if self._spec.explore and self._points(own) > EVALUATIONS else own]
+            return [own if self.sweeps(own) else {}]
         return [own, *({k: v for k, v in s.items() if k not in case.tunables} for s in self._bench_spaces)]
 
-    def _points(self, space: Space) -> int:
+    def sweeps(self, space: Space) -> bool:
+        """Whether the job exhausts this space. With `explore`, a large one is searched instead."""
+        if not self._spec.explore:
+            return True
         read = map(self.planner.tunables_read, self.planner.variants)
-        return sum(math.prod(len(space[name]) for name in names if name in space) for names in read)
+        return sum(math.prod(len(space[n]) for n in names if n in space) for names in read) <= EVALUATIONS
+
+    def point(self, variant: str, tunables: Tunables) -> tuple[str, frozenset[tuple[str, Value]]]:
+        """Equal for candidates that differ only in the defaults that they spell out."""
+        defaults = self.planner.defaults(variant)
+        return variant, frozenset(pair for pair in tunables.items() if pair[1] != defaults.get(pair[0]))
 
     def declares(self, variant: str, tunables: Tunables) -> bool:
         """Whether some case's space has this point."""
-        defaults = self.planner.defaults(variant)
-        changed = [(name, value) for name, value in tunables.items() if value != defaults.get(name)]
+        changed = self.point(variant, tunables)[1]
         spaces = map(self.package.space, self.package.cases)
         return any(all(value in space.get(name, ()) for name, value in changed) for space in spaces)
 

@@ -14,6 +14,7 @@ from wgfarm.jobs.agenda import EVALUATIONS, Agenda
 from wgfarm.jobs.sheet import Sheet
 from wgfarm.search import Exploration, propose
 from wgfarm.store.schema import units
+from wgfarm.store.units import Unit
 
 # How many other cases' and devices' tables it starts from.
 NEIGHBOURS = 8
@@ -24,7 +25,10 @@ Place = tuple[str, str, float]
 
 
 class Explorer:
-    def __init__(self, db: Connection, agenda: Agenda) -> None:
+    def __init__(self, db: Connection, agenda: Agenda, job: str) -> None:
+        self._won = (units.c.job == job) & (units.c.best != "")
+        # The last round reopens them, so a resumed job would search them again.
+        self._searched = set(map(Unit._make, db.execute(select(*units.c[Unit._fields]).where(self._won))))
         self._shown: dict[str, dict[Place, dict[str, Table]]] = defaultdict(lambda: defaultdict(dict))
         names = [subject.package.name for subject in agenda.subjects.values()]
         for row in result_rows(db, Filter(names, cases=["bench/*"])).records():
@@ -33,7 +37,8 @@ class Explorer:
                 tables.setdefault(row["variant"], []).append((row["tunables"], row["median_us"]))
 
     def takes(self, sheet: Sheet) -> bool:
-        return sheet.item.unit.kind == "bench" and bool(sheet.roster.plans)
+        unit = sheet.item.unit
+        return unit.kind == "bench" and unit not in self._searched and bool(sheet.roster.plans)
 
     async def search(
         self,
@@ -67,11 +72,9 @@ class Explorer:
         sheet.space_size = exploration.size
         await measure(sheet.rivals())
 
-    def finalists(self, db: Connection, job: str) -> dict[str, list[tuple[str, Tunables]]]:
+    def finalists(self, db: Connection) -> dict[str, list[tuple[str, Tunables]]]:
         """By revision, all that won a case on some device."""
-        query = (
-            select(*units.c["revision", "best", "best_tunables"]).filter_by(job=job).where(units.c.best != "")
-        )
+        query = select(*units.c["revision", "best", "best_tunables"]).where(self._won)
         found: dict[str, list[tuple[str, Tunables]]] = defaultdict(list)
         for revision, variant, tunables in db.execute(query.distinct()):
             found[revision].append((variant, json.loads(tunables)))

@@ -1,4 +1,4 @@
-"""What a finished sheet leaves in the store: a row for each candidate, and a summary."""
+"""What a sheet leaves in the store: a row for each candidate, and a summary."""
 
 import json
 from typing import Any
@@ -8,23 +8,31 @@ from sqlalchemy import Connection
 from wgfarm.jobs.roster import ORIGINAL, Entry
 from wgfarm.jobs.sheet import Sheet
 from wgfarm.store.ledger import Record
-from wgfarm.store.units import finish_unit, mark_run
+from wgfarm.store.units import NO_BEST, file_unit, mark_run
 from wgfarm_agents.protocol import FAILURES
 from wgfarm_kernels.planner import Candidate
 
 Row = dict[str, Any]
 
 
-def file_sheet(db: Connection, sheet: Sheet, unit_id: str, job: str) -> None:
-    unit, spec, times = sheet.item.unit, sheet.spec, sheet.times()
-    rows = [_row(entry, sheet.ledger.verdicts, times) for entry in sheet.roster.entries.values()]
+def file_sheet(db: Connection, sheet: Sheet, unit_id: str, job: str, *, finished: bool) -> None:
+    """A sheet that is cut short is filed only for its findings, and has no best."""
+    unit, spec, times, verdicts = sheet.item.unit, sheet.spec, sheet.times(), sheet.ledger.verdicts
+    entries = sheet.roster.entries.values()
+    rows = [
+        _row(e, verdicts, times) for e in entries if not e.candidate.plan or e.candidate.plan.hash in verdicts
+    ]
+    if not (finished or any(row["faulty"] for row in rows)):
+        return
     summary = _describe_case(sheet) | _summarise(sheet, [row for row in rows if not row["mask"]])
+    if not finished:
+        summary |= NO_BEST
     if not rows:
         reason = sheet.skipped or "no variant is eligible"
         nothing = Entry(Candidate("", {}, False, False, False, None, reason, over_limit=True))
         rows = [_row(nothing, {}, {}) | {"faulty": sheet.faulty}]
     summary["failures"] = sum(row["faulty"] for row in rows)
-    finish_unit(db, unit_id, unit, summary, rows, current=not spec.baseline)
+    file_unit(db, unit_id, unit, summary, rows, current=not spec.baseline, finished=finished)
     if not spec.baseline:
         mark_run(db, unit, spec.issued or job)
 

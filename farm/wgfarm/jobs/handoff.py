@@ -21,7 +21,7 @@ from wgfarm.store import schema
 from wgfarm.store.database import Store
 from wgfarm.store.devices import load_devices
 from wgfarm.store.jobs import create_job, load_jobs, set_state
-from wgfarm.store.merge import copy_measurements, merge, snapshot
+from wgfarm.store.merge import copy_known, merge, snapshot
 from wgfarm.store.packages import load_package, save_package
 from wgfarm_kernels.errors import WgfarmError
 from wgfarm_kernels.hashing import content_hash
@@ -37,10 +37,11 @@ def emit(store: Store, packages: Sequence[Package], spec: JobSpec, path: Path) -
     workloads = {(d.key, item.subject.workload(item.case)) for d in devices for item in agenda.items(d.key)}
     with tempfile.TemporaryDirectory(dir=path.absolute().parent) as folder:
         with closing(Store(Path(folder, "work.db"))) as work:
-            copy_measurements(store, work, {(device, w.data_key, w.check_key) for device, w in workloads})
             with work.write() as db:
                 for package in packages:
                     save_package(db, package)
+            copy_known(store, work, {(device, w.data_key, w.check_key) for device, w in workloads})
+            with work.write() as db:
                 job = create_job(db, spec.model_dump(mode="json") | {"issued": schema.new_id()}, "emitted")
                 set_state(db, job.id, "emitted", json.dumps([_keys(agenda), _versions()]))
             with work.connect() as db:

@@ -74,8 +74,7 @@ class Roster:
         if (mask or extra) and (plan.hash in self.plans if plan else candidate.over_limit):
             return
         # Two spaces may name different tunables, and still share a point.
-        settings = {**self._planner.defaults(candidate.variant), **candidate.tunables}
-        point = (candidate.variant, frozenset(settings.items()))
+        point = self._subject.point(candidate.variant, candidate.tunables)
         if (point, mask) not in self.entries and (plan or (point, "") not in self.entries):
             self._enter(
                 (point, mask), Entry(candidate, mask, extra), favourite=candidate.selected and not mask

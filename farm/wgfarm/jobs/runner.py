@@ -22,7 +22,7 @@ from wgfarm.store.devices import SeatState, load_devices, save_seat
 from wgfarm.store.jobs import BUDGET_SPENT, JobState, StoredJob, load_job
 from wgfarm.store.ledger import save_report
 from wgfarm.store.schema import devices
-from wgfarm.store.units import count_pending, open_units, overrule
+from wgfarm.store.units import count_pending, open_units, overrule, reopen_units
 from wgfarm_agents.protocol import Report
 from wgfarm_kernels.errors import PackageError, WgfarmError
 
@@ -42,7 +42,7 @@ class Runner:
             if self._spec.explore:
                 from wgfarm.jobs import exploring  # It loads SciPy.
 
-                self._explorer = exploring.Explorer(db, self._agenda)
+                self._explorer = exploring.Explorer(db, self._agenda, job.id)
         self._lanes: dict[str, Lane] = {}
         self._passed_over: list[str] = []
         self._losses: list[str] = []
@@ -116,11 +116,12 @@ class Runner:
     def _start_last_round(self, explorer: "Explorer") -> None:
         """Every device measures every case's winners, so that the recommender has a whole table."""
         self._explorer = None
-        with self._store.read() as db:
-            self._agenda.finalists = explorer.finalists(db, self._job.id)
-        for lane in self._lanes.values():
-            if lane.task and lane.task.done():
-                lane.task = asyncio.create_task(self._work(lane, again=True))
+        with self._store.write() as db:
+            self._agenda.finalists = explorer.finalists(db)
+            for key, lane in self._lanes.items():
+                if lane.task and lane.task.done():
+                    reopen_units(db, self._job.id, key)
+                    lane.task = asyncio.create_task(self._work(lane))
 
     async def _stop_lanes(self) -> None:
         tasks = [lane.task for lane in self._lanes.values() if lane.task]
@@ -139,12 +140,10 @@ class Runner:
         with self._store.write() as db:
             save_seat(db, post.host, post.seat, state, self._job.id, reason)
 
-    async def _work(self, lane: Lane, again: bool = False) -> None:
+    async def _work(self, lane: Lane) -> None:
         key = lane.device.key
         with self._store.write() as db:
-            pending = open_units(
-                db, self._job.id, key, (item.unit for item in self._agenda.items(key)), again
-            )
+            pending = open_units(db, self._job.id, key, (item.unit for item in self._agenda.items(key)))
         try:
             async with asyncio.TaskGroup() as group:
                 for item in self._agenda.items(key):
@@ -161,7 +160,7 @@ class Runner:
             with self._store.read() as db:
                 sheet = Sheet(db, self._agenda, item, lane.device, self._job.id)
             if not (self._has_work(sheet) or sheet.unverified()):
-                self._finish(sheet, unit_id)
+                self._file(sheet, unit_id)
                 return
         size = item.subject.workload(item.case).nbytes
         await lane.admit(size, lambda: self._memory // min(len(self._lanes), 4))
@@ -179,9 +178,13 @@ class Runner:
             if verified:
                 # A reference can be lost for a time, to a lack of memory for one.
                 sheet.ledger.forget(sheet.unverified())
-            while self._has_work(sheet) and not await self._try_a_post(lane, sheet, data):
-                pass
-        self._finish(sheet, unit_id)
+            try:
+                while self._has_work(sheet) and not await self._try_a_post(lane, sheet, data):
+                    pass
+            except asyncio.CancelledError:
+                self._file(sheet, unit_id, finished=False)
+                raise
+        self._file(sheet, unit_id)
 
     async def _try_a_post(self, lane: Lane, sheet: Sheet, data: object) -> bool:
         supervisor = await lane.borrow()
@@ -226,6 +229,6 @@ class Runner:
             self._losses.append(f"{lane.device.name} on {post.host}: {state}, because {lost}")
             self._say(self._losses[-1])
 
-    def _finish(self, sheet: Sheet, unit_id: str) -> None:
+    def _file(self, sheet: Sheet, unit_id: str, finished: bool = True) -> None:
         with self._store.write() as db:
-            file_sheet(db, sheet, unit_id, self._job.id)
+            file_sheet(db, sheet, unit_id, self._job.id, finished=finished)

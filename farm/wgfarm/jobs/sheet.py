@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 
 from sqlalchemy import Connection
 
-from wgfarm.jobs.agenda import Agenda, Item
+from wgfarm.jobs.agenda import Agenda, Item, Wish
 from wgfarm.jobs.roster import Roster
+from wgfarm.store.earlier import earlier_candidates, failed_candidates
 from wgfarm.store.ledger import Ledger, Record, load_records
-from wgfarm.store.units import extra_candidates
 from wgfarm_agents.protocol import Batch, Device, Method
 from wgfarm_kernels.errors import PackageError
 from wgfarm_kernels.plan import Plan
@@ -36,6 +36,7 @@ class Sheet:
             if not self.skipped:
                 self._list_candidates(db, agenda)
                 self.note(list(load_records(db, device.key, item.subject.workload(case))))
+                self.ledger.keep_to_standard([*self.roster.favourites, *self.roster.plans])
         except PackageError as error:
             self.give_up(str(error))
 
@@ -52,17 +53,25 @@ class Sheet:
         spaces = subject.spaces(self.item.case)
         roster.sweep(spaces[:1], extra=False)
         roster.sweep(spaces[1:], extra=True)
-        if self.by_hand and not self.spec.explore:
-            roster.sweep([{**space, **self.by_hand} for space in spaces], extra=True)
-        earlier = extra_candidates(db, self.item.unit)
-        self.space_size = earlier[0].space if earlier else 0.0
-        # A value that fails, and that the package never listed, is no fault of the package's in later jobs.
-        kept = [
-            extra.wish
-            for extra in earlier
-            if not extra.faulty or extra.job == self._job or subject.declares(*extra.wish[:2])
+        if self.by_hand and not (self.spec.explore and self.item.unit.kind == "bench"):
+            by_hand = ({**space, **self.by_hand} for space in spaces)
+            roster.sweep(filter(subject.sweeps, by_hand), extra=True)
+        roster.grant([*self._inherit(db), *agenda.wishes(self.item, roster.profiles)])
+
+    def _inherit(self, db: Connection) -> list[Wish]:
+        """A value that fails, and that the package never listed, is no candidate in later jobs."""
+        unit, subject = self.item.unit, self.item.subject
+        # A search passes over most of a large declared space, and must not lose what is known of it.
+        earlier = earlier_candidates(db, unit, self._job, declared=self.spec.explore)
+        self.space_size = max((each.space for each in earlier), default=0.0)
+        failed = {subject.point(*each) for each in failed_candidates(db, unit)} if earlier else set()
+        return [
+            (variant, tunables, mask)
+            for variant, tunables, mask, faulty, _, job in earlier
+            if job == self._job
+            or not (faulty or subject.point(variant, tunables) in failed)
+            or subject.declares(variant, tunables)
         ]
-        roster.grant([*kept, *agenda.wishes(self.item, roster.profiles)])
 
     def note(self, records: Sequence[Record]) -> bool:
         """Takes in measurements, oldest first. Says whether one overrules an earlier verdict as wrong.

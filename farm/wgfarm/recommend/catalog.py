@@ -70,6 +70,9 @@ class Catalog:
         self._setting = cache(self._normalise)
         self._failing = cache(self._failing_cases)
         self.failure = cache(self._find_failure)
+        self.flaw = cache(self._find_flaw)
+        self.untested = cache(self._untested_cases)
+        self._suspect = cache(self._suspect_cases)
 
     def setting(self, variant: str, tunables: Tunables) -> Setting:
         return self._setting(variant, tuple(tunables.items()))
@@ -152,3 +155,30 @@ class Catalog:
             if entry and entry.plan in failed:
                 return case
         return None
+
+    def _suspect_cases(self, device_key: str) -> list[tuple[View, Case, set[str]]]:
+        """For each kind of view, its cases with the plans that ever crashed or are disputed, and the empty plan."""
+        views = {self._classes[v.profile.key]: v for v in self.fleet.views if v.device.key == device_key}
+        return [
+            (
+                view,
+                case,
+                {"", *(p for p, o in self.outcomes(view.device, case).items() if o.crashed or o.disputed)},
+            )
+            for view in views.values()
+            for case in self.cases
+        ]
+
+    def _find_flaw(self, device_key: str, setting: Setting) -> Case | None:
+        """A `failure`, or a case on which the setting cannot be planned, once crashed, or disagrees with another."""
+        if failure := self.failure(device_key, setting):
+            return failure
+        for view, case, suspect in self._suspect(device_key):
+            entry = self.entry(view.profile, case, setting)
+            if entry and not entry.over_limit and entry.plan in suspect:
+                return case
+        return None
+
+    def _untested_cases(self, view: View, setting: Setting) -> list[Case]:
+        entries = ((c, self.entry(view.profile, c, setting)) for c in self.cases if c.kind == "test")
+        return [case for case, entry in entries if entry and self.standing(view, case, entry)[0] == "unknown"]

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import islice
 
 import numpy as np
 
@@ -41,6 +42,7 @@ class Judge:
         self._audit = lru_cache(maxsize=64 * len(views))(
             lambda i, edits: self._check(i, self._row(i, edits), edits)
         )
+        self._unedited = self._router(())
         self.original = self.route(())
         self.best: Floats = np.full_like(self.original.time, np.nan)
         self.finalists: set[Setting] = set()
@@ -139,8 +141,11 @@ class Judge:
         for case, old, new in zip(self.cases, self.original.rows[index].readings, row.readings, strict=True):
             audit.check(case, old, new)
         if not audit.violations:
-            for variant, setting in self._router(_reaching(edits, view)).retuned(view.profile).items():
+            router = self._router(_reaching(edits, view))
+            for variant, setting in router.retuned(view.profile).items():
                 audit.check_retuned(variant, setting)
+            for case, setting in islice(router.overtaking(self._unedited, view), 1):
+                audit.refuse_overtaking(case, setting)
         return audit
 
     def _audits(self, edits: Edits) -> list[Audit]:

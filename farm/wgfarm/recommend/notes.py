@@ -9,7 +9,7 @@ from wgfarm.recommend.catalog import Catalog, Setting
 from wgfarm.recommend.fleet import View
 from wgfarm.recommend.judge import Judge
 from wgfarm.recommend.prediction import Missing, Prediction
-from wgfarm_agents.protocol import Estimate
+from wgfarm_agents.protocol import Estimate, Method
 from wgfarm_agents.statistics import compare
 from wgfarm_kernels.cases import Case
 from wgfarm_kernels.edits import Devices
@@ -18,6 +18,7 @@ from wgfarm_kernels.edits import Devices
 def notes(judge: Judge, prediction: Prediction, missing: Sequence[Missing]) -> Iterator[str]:
     yield from _evidence(judge, prediction, missing)
     yield from _breakage(judge, prediction)
+    yield from _held_back(judge)
     yield from _reach(judge, prediction)
     yield from _shared_answers(judge, prediction)
 
@@ -26,10 +27,14 @@ def _evidence(judge: Judge, prediction: Prediction, missing: Sequence[Missing]) 
     if missing:
         keys = {request.device for request in missing}
         names = ", ".join(device.name for device in judge.catalog.evidence.devices if device.key in keys)
+        yield f"More may be gained once {len(missing)} more candidates are measured on {names}."
+    if (method := judge.catalog.evidence.method) != Method().key:
         yield (
-            f"More may be gained once {len(missing)} more candidates are measured on {names}. "
-            "Run `wgfarm run` on this package with --missing."
+            f"The package last ran by the method {method}, so only those times count, for the slowdown limit too. "
+            "A plain `wgfarm run` brings back the default method."
         )
+    for preset in sorted(judge.options.preset_weights.keys() - {case.preset for case in judge.cases}):
+        yield f"No case has the preset {preset!r}, so its weight changes nothing."
     standings = {reading.standing for row in judge.original.rows for reading in row.readings}
     if "unverified" in standings:
         yield (
@@ -48,6 +53,22 @@ def _breakage(judge: Judge, prediction: Prediction) -> Iterator[str]:
     slowed = {c.device for c in prediction.changes if c.before_us and (c.after_us or 0) > c.before_us * limit}
     for name in sorted(slowed):
         yield f"{name}: some cases get slower, as the kernel that ran them fails elsewhere on this device."
+
+
+def _held_back(judge: Judge) -> Iterator[str]:
+    """For each device, the first case whose fastest candidate may not be promoted."""
+    catalog = judge.catalog
+    for view, row in zip(judge.fleet.views, judge.original.rows, strict=True):
+        for case, (pick, _, time) in zip(judge.cases, row.readings, strict=True) if not view.mask else ():
+            fastest = [setting for _, setting in catalog.ranking(view, case)[:1]] if time else []
+            if (
+                pick
+                and fastest
+                and fastest[0] != pick.setting
+                and (flaw := catalog.flaw(view.device.key, fastest[0]))
+            ):
+                yield f"{view.name}: {fastest[0]} is fastest on {case.id}, but has failed {flaw.id}."
+                break
 
 
 def _reach(judge: Judge, prediction: Prediction) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Literal, get_args
 
 from wgfarm.jobs.spec import device_matches
@@ -34,8 +35,8 @@ class Options:
         for weights in (self.device_weights, self.preset_weights):
             numbers += [(f"the weight of {name!r}", weight) for name, weight in weights.items()]
         for what, number in numbers:
-            if not 0 <= number < math.inf:
-                raise WgfarmError(f"{what} must be a finite number, 0 or more, not {number}")
+            if not (isinstance(number, Real) and 0 <= float(number) < math.inf):
+                raise WgfarmError(f"{what} must be a finite number, 0 or more, not {number!r}")
 
     @property
     def slowest_ratio(self) -> float:

@@ -18,6 +18,7 @@ def report(judge: Judge, edits: Edits, prediction: Prediction) -> str:
         f"# Tuning of {code(package.name)}",
         f"Edits: {len(edits)}. Objective: {options.objective}. Slowdown limit: {limit}. "
         f"Unverified results: {'accepted' if options.allow_unverified else 'not used'}. "
+        f"Timing method: {code(judge.catalog.evidence.method)}. "
         f"Source revision: {code(package.revision)}.",
         "Efficiency is the time of the best correct candidate over the time of the one that the manifest "
         "selects. The figures after the edits are predicted from stored measurements of the plans that the "

@@ -3,7 +3,7 @@
 import copy
 import json
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple, Self
@@ -47,6 +47,7 @@ class Router:
         self._priorities = {variant.id: variant.priority for variant in package.manifest.variants}
         self._sources = {variant.get("id"): copied_from(variant) for variant in draft.json["variants"]}
         self._setting = cache(self._trace)
+        self._preferences: dict[Hashable, list[list[str]]] = {}
         self._picks: dict[Hashable, list[Pick | None]] = {}
 
     def picks(self, profile: Profile) -> list[Pick | None]:
@@ -59,6 +60,28 @@ class Router:
         """The new variants, and those whose values changed, whether or not a case selects them."""
         settings = {variant: self._setting(variant, profile) for variant in self._priorities}
         return {variant: setting for variant, setting in settings.items() if setting != Setting(variant)}
+
+    def overtaking(self, original: "Router", view: View) -> Iterator[tuple[Case, Setting]]:
+        """Where a flawed variant now outranks a sound one that it did not. A third may hide that on stored shapes."""
+        settings = {variant: self._setting(variant, view.profile) for variant in self._priorities}
+        flawed = {v for v, setting in settings.items() if self._catalog.flaw(view.device.key, setting)}
+        if not flawed:
+            return
+        orders = zip(original._orders(view.profile), self._orders(view.profile), strict=True)
+        for case, (before, after) in zip(self._catalog.cases, orders, strict=True):
+            for variant in (variant for variant in after if variant in flawed):
+                ahead = before[: before.index(variant)] if variant in before else before
+                if set(ahead) - flawed - set(after[: after.index(variant)]):
+                    yield case, settings[variant]
+
+    def _orders(self, profile: Profile) -> list[list[str]]:
+        key = self._planner.profile_class(profile)
+        if key not in self._preferences:
+            picked = zip(self._catalog.cases, self.picks(profile), strict=True)
+            self._preferences[key] = [
+                self._planner.preference(c, profile) if pick else [] for c, pick in picked
+            ]
+        return self._preferences[key]
 
     def _pick(self, profile: Profile, case: Case) -> Pick | None:
         try:

@@ -16,8 +16,9 @@ def _plan(reading: Reading) -> str | None:
 
 
 def _differs(old: Reading, new: Reading) -> bool:
-    """Whether the selected plan is another. A case that the device skips may take any, but not none."""
-    return _plan(old) != _plan(new) and not (_plan(old) and _plan(new) and old.standing == "skipped")
+    """Whether the selected plan is another, and the device runs either."""
+    both_skipped = _plan(old) and _plan(new) and old.standing == new.standing == "skipped"
+    return _plan(old) != _plan(new) and not both_skipped
 
 
 def differing(before: Row, after: Row) -> Iterator[tuple[int, Reading, Reading]]:
@@ -48,6 +49,7 @@ class Audit:
     view: View
     violations: list[Violation] = field(default_factory=list)
     missing: list[Missing] = field(default_factory=list)
+    _wanted: set[tuple[str, Setting]] = field(default_factory=set)
 
     def check(self, case: Case, old: Reading, new: Reading) -> None:
         if not _differs(old, new):
@@ -69,15 +71,28 @@ class Audit:
     def check_retuned(self, variant: str, setting: Setting) -> None:
         """Shapes that no case has may select it. A variant that fails as it is loses nothing."""
         device = self.view.device.key
-        failure = self.catalog.failure(device, setting)
-        if failure and not (variant == setting.variant and self.catalog.failure(device, Setting(variant))):
-            self._refuse("failed_elsewhere", failure, f"{setting} failed, and the edits make it a default")
+        flaw = self.catalog.flaw(device, setting)
+        if flaw is None:
+            self._ask_for_tests(setting)
+        elif not (variant == setting.variant and self.catalog.flaw(device, Setting(variant))):
+            self._refuse("failed_elsewhere", flaw, f"{setting} failed, and the edits make it a default")
+
+    def refuse_overtaking(self, case: Case, setting: Setting) -> None:
+        cause = f"{setting} failed on this device, and the edits rank it above a variant that did not"
+        self._refuse("failed_elsewhere", case, cause)
 
     def _check_record(self, case: Case, pick: Pick) -> bool:
-        failure = self.catalog.failure(self.view.device.key, pick.setting)
-        if failure:
-            self._refuse("failed_elsewhere", case, f"{pick.setting} failed {failure.id} on this device")
-        return failure is None
+        flaw = self.catalog.flaw(self.view.device.key, pick.setting)
+        if flaw:
+            self._refuse("failed_elsewhere", case, f"{pick.setting} failed {flaw.id} on this device")
+        else:
+            self._ask_for_tests(pick.setting)
+        return flaw is None
+
+    def _ask_for_tests(self, setting: Setting) -> None:
+        """Also for those that a shape rule does not reach: they stand for shapes that it does."""
+        for case in self.catalog.untested(self.view, setting):
+            self._want(case, setting)
 
     def _check_speed(self, case: Case, old: Reading, new: Reading) -> None:
         if not (old.pick and new.pick and old.time and new.time):
@@ -107,10 +122,15 @@ class Audit:
             cause = "no candidate of the package has this plan, so edit the manifest itself and run it"
             self._refuse("unmeasurable", case, f"{pick.setting}: {cause}")
             return
-        values = {name: value for name, value in pick.setting.values if name not in case.tunables}
-        self.missing.append(
-            Missing(self.view.device.key, self.view.mask, case.id, pick.setting.variant, values)
-        )
+        self._want(case, pick.setting)
+
+    def _want(self, case: Case, setting: Setting) -> None:
+        values = {name: value for name, value in setting.values if name not in case.tunables}
+        if (case.id, setting) not in self._wanted:
+            self._wanted.add((case.id, setting))
+            self.missing.append(
+                Missing(self.view.device.key, self.view.mask, case.id, setting.variant, values)
+            )
 
     def _refuse(self, rule: Rule, case: Case, cause: str) -> None:
         message = f"{case.id} on {self.view.name}: {cause}"

@@ -17,7 +17,7 @@ from wgfarm_kernels.package import Package
 from wgfarm_kernels.workload import Workload
 
 
-def timing_method(db: Connection, package: Package) -> str:
+def _timing_method(db: Connection, package: Package) -> str:
     """The method with which this revision last ran, or else the last revision of its name."""
     latest = latest_revisions().subquery()
     return (
@@ -30,24 +30,30 @@ def timing_method(db: Connection, package: Package) -> str:
 def load_evidence(db: Connection, package: Package, ignore: Sequence[str] = ()) -> Evidence:
     """From every device that has measured anything, but those that a glob of `ignore` matches."""
     fleet = [d for d in load_devices(db, measured()) if not (ignore and device_matches(d.name, ignore))]
-    method = timing_method(db, package)
-    own = select(*units.c["device", "case", "selected_batch"]).filter_by(
-        revision=package.revision, method=method, current=True
+    method = _timing_method(db, package)
+    own = (
+        select(*units.c["device", "kind", "case", "selected_plan", "selected_batch"])
+        .filter_by(revision=package.revision, current=True)
+        .where(units.c.method.in_(("", method)))
     )
-    anchors = {(device, f"bench/{case}"): batch for device, case, batch in db.execute(own)}
+    selections = {(device, f"{kind}/{case}"): selected for device, kind, case, *selected in db.execute(own)}
     outcomes = {}
     for case in package.cases:
         workload = Workload(package.manifest, case)
         for device in fleet:
             ledger = Ledger(method, load_records(db, device.key, workload))
-            times = ledger.times(ledger.verdicts, beside=anchors.get((device.key, case.id)))
+            selected, batch = selections.get((device.key, case.id), ("", None))
+            ledger.keep_to_standard([selected, *reversed(ledger.verdicts)])
+            times = {
+                plan: record.time for plan, record in ledger.times(ledger.verdicts, beside=batch).items()
+            }
             outcomes[device.key, case.id] = {
-                plan: Outcome(verdict.status, times[plan].time if plan in times else None, verdict.disputed)
+                plan: Outcome(verdict.status, times.get(plan), verdict.disputed, plan in ledger.crashed)
                 for plan, verdict in ledger.verdicts.items()
             }
     tried_on = _extras(db, package.name)
     tried = {json.dumps(setting): setting for settings in tried_on.values() for setting in settings}
-    return Evidence(fleet, outcomes, list(tried.values()), tried_on)
+    return Evidence(fleet, outcomes, list(tried.values()), tried_on, method)
 
 
 def _extras(db: Connection, name: str) -> dict[str, list[tuple[str, Tunables]]]:

@@ -48,7 +48,9 @@ class Ledger:
 
     def __init__(self, method: str, records: Iterable[Record] = ()) -> None:
         self.verdicts: dict[str, Record] = {}
+        self.crashed: set[str] = set()
         self._method = method
+        self._agreeing: dict[str, set[str]] = defaultdict(set)
         self._timings: dict[str, list[Record]] = defaultdict(list)
         self.add(records)
 
@@ -61,6 +63,10 @@ class Ledger:
             earlier = self.verdicts.get(record.plan)
             if earlier is None or earlier.status != "wrong":
                 self.verdicts[record.plan] = record
+            if record.status == "crash":
+                self.crashed.add(record.plan)
+            if record.status == "unverified" and not record.disputed:
+                self._agreeing[record.batch].add(record.plan)
             if record.time is not None and record.method == self._method:
                 self._timings[record.plan].append(record)
 
@@ -68,6 +74,20 @@ class Ledger:
         for plan in plans:
             del self.verdicts[plan]
             self._timings.pop(plan, None)
+
+    def keep_to_standard(self, preferred: Iterable[str]) -> None:
+        """With no reference, a batch's plans are compared with its first, which may be gone from the package.
+
+        The first undisputed plan of `preferred` is the standard now. Verdicts are forgotten unless their batch
+        held it, or a plan that is known to agree with it.
+        """
+        unverified = {plan: r for plan, r in self.verdicts.items() if r.status == "unverified"}
+        agreed = set([plan for plan in preferred if plan in unverified and not unverified[plan].disputed][:1])
+        apart = dict(self._agreeing)
+        while joined := [batch for batch, plans in apart.items() if plans & agreed]:
+            agreed.update(*map(apart.pop, joined))
+        sound = self._agreeing.keys() - apart.keys()
+        self.forget(plan for plan, record in unverified.items() if record.batch not in sound)
 
     def times(self, plans: Iterable[str], beside: str | None = None) -> dict[str, Record]:
         """Each sound plan's newest timing that can be compared with batch `beside`, by default the newest."""

@@ -27,6 +27,11 @@ def merge(store: Store, other: Store) -> dict[str, int]:
         _copy(db, schema.batches)
         measured = _copy(db, schema.measurements)
         _merge_units(db)
+        # A job that ran only tests has no method to bring.
+        db.exec_driver_sql(
+            "UPDATE main.revisions SET method = coalesce((SELECT method FROM main.units WHERE current AND "
+            "revision = revisions.id AND method != '' ORDER BY finished DESC), '') WHERE method = ''"
+        )
         overrule(db)
         return {"jobs": _count(db, schema.jobs) - jobs_before, "measurements": measured}
 
@@ -36,17 +41,23 @@ def merge_file(store: Store, path: Path) -> dict[str, int]:
         return merge(store, other)
 
 
-def copy_measurements(source: Store, target: Store, wanted: Iterable[tuple[str, str, str]]) -> None:
-    """Copies the batches for each device, data key and check key, with the jobs that made them."""
+def copy_known(source: Store, target: Store, wanted: Iterable[tuple[str, str, str]]) -> None:
+    """Copies the batches for each device, data key and check key, and the current units of the target's packages."""
     with _attached(target, source.path) as db:
         db.exec_driver_sql("CREATE TEMP TABLE wanted (device, data_key, check_key)")
         if keys := list(wanted):
             db.exec_driver_sql("INSERT INTO wanted VALUES (?, ?, ?)", keys)
-        chosen = "FROM other.batches JOIN wanted USING (device, data_key, check_key)"
-        _copy(db, schema.devices, f"id IN (SELECT device {chosen})")
-        _copy_jobs(db, f"id IN (SELECT job {chosen})")
-        _copy(db, schema.batches, f"id IN (SELECT id {chosen})")
-        _copy(db, schema.measurements, f"batch IN (SELECT id {chosen})")
+        batches = "FROM other.batches JOIN wanted USING (device, data_key, check_key)"
+        units = (
+            "FROM other.units JOIN wanted USING (device, data_key) "
+            "WHERE current AND revision IN (SELECT id FROM main.revisions)"
+        )
+        _copy(db, schema.devices, "id IN (SELECT device FROM wanted)")
+        _copy_jobs(db, f"id IN (SELECT job {batches} UNION SELECT job {units})")
+        _copy(db, schema.batches, f"id IN (SELECT id {batches})")
+        _copy(db, schema.measurements, f"batch IN (SELECT id {batches})")
+        _copy(db, schema.units, f"id IN (SELECT id {units})")
+        _copy(db, schema.results, f"unit IN (SELECT id {units})")
 
 
 @contextmanager

@@ -126,8 +126,9 @@ measurements = Table(
     Column("samples", LargeBinary),
 )
 
-# One case on one device in one job, with a summary once it is `finished`. Tests have the method "".
-# `current` marks the newest finished unit for a revision, device, case and method.
+# One case on one device in one job. Tests have the method "". A unit is filed, with a summary and results, when
+# it is `finished` or is cut short with a finding. `current` marks the last one filed for a revision, device, case
+# and method.
 units = Table(
     "units",
     metadata,

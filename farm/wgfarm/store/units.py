@@ -1,13 +1,11 @@
 """Units of work in the store: what a job has to do, and the rows that each finished unit leaves."""
 
-import json
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, and_, bindparam, delete, func, insert, select, update
 
-from wgfarm.evidence import Tunables
 from wgfarm.store.schema import batches, devices, measurements, new_id, results, revisions, units
 
 
@@ -21,25 +19,11 @@ class Unit(NamedTuple):
     method: str
 
 
-class Extra(NamedTuple):
-    """A variant with its tunables and mask, the size of the space that was searched, and the job that did."""
-
-    wish: tuple[str, Tunables, str]
-    faulty: bool
-    space: float
-    job: str
-
+NO_BEST = dict.fromkeys(("efficiency", "best", "best_tunables", "best_us"))
 
 _SAME_UNIT = [units.c[name] == bindparam(f"u_{name}") for name in Unit._fields]
-_EXTRAS = (
-    select(
-        results.c.variant, results.c.tunables, results.c.mask, results.c.faulty, units.c.space, units.c.job
-    )
-    .join_from(units, results)
-    .where(*_SAME_UNIT, units.c.current, results.c.extra)
-)
 _RETIRE = update(units).where(*_SAME_UNIT, units.c.current).values(current=False)
-_FINISH = update(units).where(units.c.id == bindparam("u_id"))
+_FILE = update(units).where(units.c.id == bindparam("u_id"))
 _MARK = (
     update(revisions)
     .where(revisions.c.id == bindparam("u_revision"), revisions.c.last_job <= bindparam("u_job"))
@@ -52,8 +36,8 @@ def _keys(unit: Unit) -> dict[str, str]:
     return {f"u_{name}": value for name, value in zip(Unit._fields, unit, strict=True)}
 
 
-def open_units(db: Connection, job: str, device: str, wanted: Iterable[Unit], again: bool) -> dict[Unit, str]:
-    """Adds those of a device's units that the job lacks. Gives the ids of the unfinished ones, or `again` of all."""
+def open_units(db: Connection, job: str, device: str, wanted: Iterable[Unit]) -> dict[Unit, str]:
+    """Adds those of a device's units that the job lacks. Gives the ids of the unfinished ones."""
     query = select(units.c.id, units.c.finished, *units.c[Unit._fields]).filter_by(job=job, device=device)
     stored = {Unit(*row[2:]): (row.id, row.finished) for row in db.execute(query)}
     ids = {unit: stored.get(unit) or (new_id(), None) for unit in wanted}
@@ -64,10 +48,15 @@ def open_units(db: Connection, job: str, device: str, wanted: Iterable[Unit], ag
     ]
     if new:
         db.execute(insert(units), new)
-    return {unit: unit_id for unit, (unit_id, finished) in ids.items() if again or finished is None}
+    return {unit: unit_id for unit, (unit_id, finished) in ids.items() if finished is None}
 
 
-def finish_unit(
+def reopen_units(db: Connection, job: str, device: str) -> None:
+    """Their rows stand until they are filed again."""
+    db.execute(update(units).filter_by(job=job, device=device).values(finished=None))
+
+
+def file_unit(
     db: Connection,
     unit_id: str,
     unit: Unit,
@@ -75,20 +64,14 @@ def finish_unit(
     rows: Sequence[Mapping[str, Any]],
     *,
     current: bool,
+    finished: bool,
 ) -> None:
     if current:
         db.execute(_RETIRE, _keys(unit))
-    db.execute(_FINISH, {"u_id": unit_id, "finished": time.time(), "current": current, **summary})
+    moment = time.time() if finished else None
+    db.execute(_FILE, {"u_id": unit_id, "finished": moment, "current": current, **summary})
     db.execute(_CLEAR, {"u_id": unit_id})
     db.execute(insert(results), [{"unit": unit_id, "position": i, **row} for i, row in enumerate(rows)])
-
-
-def extra_candidates(db: Connection, unit: Unit) -> list[Extra]:
-    """What the last job on this unit had from outside the declared space."""
-    return [
-        Extra((variant, json.loads(tunables), mask), faulty, space, job)
-        for variant, tunables, mask, faulty, space, job in db.execute(_EXTRAS, _keys(unit)).all()
-    ]
 
 
 def mark_run(db: Connection, unit: Unit, job: str) -> None:
@@ -117,10 +100,9 @@ def overrule(db: Connection) -> None:
         )
         for unit, selected in corrected.all():
             # The wrong plan may have been the best; the next run finds the efficiency again.
-            unknown = dict.fromkeys(("efficiency", "best", "best_tunables", "best_us"))
             broken = {"broken": True, "selected_status": "wrong", "selected_batch": new} if selected else {}
             db.execute(
-                update(units).filter_by(id=unit).values(failures=units.c.failures + 1, **unknown, **broken)
+                update(units).filter_by(id=unit).values(failures=units.c.failures + 1, **NO_BEST, **broken)
             )
 
 
