@@ -11,7 +11,7 @@ from wgfarm_agents.gpu import View
 from wgfarm_agents.outputs import Output
 from wgfarm_agents.protocol import Difference, Verdict
 from wgfarm_agents.runtimes import Dispatch
-from wgfarm_agents.workspace import Call, Workspace, padded
+from wgfarm_agents.workspace import Call, Workspace, padded, writable
 from wgfarm_kernels.plan import Plan
 
 Watch = Callable[[str], AbstractContextManager[None]]
@@ -33,11 +33,12 @@ class Checked:
 
 @dataclass(frozen=True)
 class Trial:
-    """A plan made ready for checking."""
+    """A plan made ready for checking. `lent` are the plain inputs that it binds as writable."""
 
     on_zeros: Call
     on_poison: Call
     outputs: list[Output]
+    lent: dict[str, View]
 
 
 class Verifier:
@@ -67,7 +68,10 @@ class Verifier:
                     poison.append(outputs[-1].poison)
             elif buffer.role in ("output", "scratch") and not buffer.zero_init:
                 poison.append(space.fill(space.view(buffer), _POISON))
-        return Trial(space.bind(plan, zeroed=True), Call(poison + bare.dispatches, bare.restores), outputs)
+        lent = {b.name: space.view(b) for b in plan.buffers if b.role == "input" and b.name in writable(plan)}
+        return Trial(
+            space.bind(plan, zeroed=True), Call(poison + bare.dispatches, bare.restores), outputs, lent
+        )
 
     def rehearse(self, trial: Trial) -> None:
         """Runs our own kernels. Some drivers compile on first use, which must not count against a plan."""
@@ -85,6 +89,8 @@ class Verifier:
         started = time.perf_counter()
         found = attempt(poisoned=False)
         seconds = time.perf_counter() - started
+        if changed := self._changed_input(trial):
+            return Checked(Verdict("wrong", f"it changes its input {changed}, which is not an in-place port"))
         if unknown and not self._has_standard and not self._against_reference(found):
             with self._gpu.chore():
                 self._set_standard(unknown)
@@ -104,6 +110,14 @@ class Verifier:
             reason = self._space.data.unverified or f"nothing independent is known of {names}"
             return Checked(Verdict("unverified", reason), zeroed, seconds)
         return Checked(Verdict("pass", ZEROED_REMARK if zeroed else ""), zeroed, seconds)
+
+    def _changed_input(self, trial: Trial) -> str | None:
+        for name, view in trial.lent.items():
+            given = self._space.data.inputs[name].tobytes()
+            with self._gpu.chore():
+                if bytes(self._gpu.read(view))[: len(given)] != given:
+                    return name
+        return None
 
     def _output(self, name: str, got: View) -> Output:
         slot = list(self._expected).index(name)

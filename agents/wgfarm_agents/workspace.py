@@ -23,6 +23,10 @@ def padded(size: int) -> int:
     return max(4, size + -size % 4)
 
 
+def writable(plan: Plan) -> set[str]:
+    return {b.buffer for step in plan.passes for b in step.bindings if b.access == "storage"}
+
+
 @dataclass(frozen=True)
 class Call:
     """A bound plan. `restores` are (source, target): the inputs that a call overwrites."""
@@ -83,7 +87,7 @@ class Workspace:
 
     def bind(self, plan: Plan, zeroed: bool, lane: int = 0, lanes: int = 1) -> Call:
         """With `zeroed`, the call first clears its outputs and all its intermediates."""
-        written = {b.buffer for step in plan.passes for b in step.bindings if b.access == "storage"}
+        written = writable(plan)
         views, clears, restores = {}, [], []
         for buffer in plan.buffers:
             if buffer.role in ("output", "scratch"):

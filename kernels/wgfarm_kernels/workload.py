@@ -2,6 +2,7 @@
 
 import functools
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -62,7 +63,7 @@ class Workload:
             call.attrs,
             [*call.input_names.items(), *call.output_names.items()],
         ]
-        source = registry.version(call.op_id) if self._computed else None
+        source = registry.version(call.op_id) if self._computed or self._unbounded else None
         return content_hash([tolerance.VERSION, self._case.kind, outputs, self._stored, op, source])
 
     @functools.cached_property
@@ -90,7 +91,8 @@ class Workload:
         if problem := self._case.size_problem():
             raise self._case.error(problem)
         inputs = {port: self._input(port) for port in self._case.inputs}
-        expected = {port: self._stored_expectation(port) for port in self._stored}
+        rounding = self._rounding(inputs)
+        expected = {port: self._stored_expectation(port, rounding.get(port)) for port in self._stored}
         key, reason = content_hash([self.data_key, self.check_key]), ""
         try:
             expected |= self._computed_expectations(key, inputs, expected) if self._computed else {}
@@ -112,14 +114,21 @@ class Workload:
             {port: TensorType(t.dtype, t.shape) for port, t in case.outputs.items()},
             {name: port.onnx or name for name, port in manifest.inputs.items()},
             {name: port.onnx or name for name, port in manifest.outputs.items()},
+            declared=all(self._declared.values()),
             strict=not self.substitute_inputs and all(self._declared.values()),
         )
+
+    @functools.cached_property
+    def _unbounded(self) -> list[str]:
+        """The stored float outputs that are computed, and that have no declared tolerance."""
+        ports = () if is_exact(self._call) else (p for p in self._stored if not self._declared[p])
+        return [p for p in ports if self._case.outputs[p].count and is_float(self._case.outputs[p].dtype)]
 
     @functools.cached_property
     def _reference_bytes(self) -> int:
         call = self._call
         per_element = 4 if is_exact(call) else 8 if call.op_id in NUMPY_OPS else 48
-        return per_element * call.elements if self._computed else 0
+        return per_element * call.elements if self._computed or self._unbounded else 0
 
     def _check_memory(self) -> None:
         if self._reference_bytes > _memory_limit():
@@ -155,8 +164,19 @@ class Workload:
         expected = expectation(self._call, self._storage(port, tensor.dtype), output, self._declared[port])
         return replace(expected, allow_nan=self._allows_nan(port))
 
-    def _stored_expectation(self, port: str) -> Expected:
+    def _rounding(self, inputs: Arrays) -> dict[str, Output]:
+        """Stored values do not tell how far honest arithmetic strays from them; a reference does."""
+        if self._unbounded:
+            with suppress(NoReference):
+                self._check_memory()
+                outputs = registry.compute(self._call, inputs)
+                return {port: outputs[port] for port in self._unbounded}
+        return {}
+
+    def _stored_expectation(self, port: str, rounding: Output | None) -> Expected:
         values = generate.generate(self._case.outputs[port], port)
+        if rounding:
+            return self._expect(port, replace(rounding, values=values.reshape(rounding.values.shape)))
         # A declared tolerance was set for these very values, so nothing is added to it.
         return self._expect(
             port, Output(values, terms=0 if self._declared[port] or is_exact(self._call) else 1)

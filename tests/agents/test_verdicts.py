@@ -84,7 +84,7 @@ def test_an_in_place_input_is_restored_for_every_call(worker):
     assert verdicts(worker, *plans, data=data) == [PASS, PASS]
 
 
-def test_a_plan_that_writes_to_an_input_harms_no_other(worker):
+def test_a_plan_that_writes_to_an_input_is_wrong_and_harms_no_other(worker):
     honest = plan(DOUBLE)
     step = plan(f"{DOUBLE} x[i] = 0.0;").passes[0]
     step = replace(
@@ -92,7 +92,12 @@ def test_a_plan_that_writes_to_an_input_harms_no_other(worker):
         wgsl=step.wgsl.replace("storage, read>", "storage, read_write>"),
         bindings=(Binding("storage", "x"), *step.bindings[1:]),
     )
-    assert verdicts(worker, replace(honest, passes=(step,)), honest) == [PASS, PASS]
+    sparing = replace(step, wgsl=step.wgsl.replace("x[i] = 0.0;", ""))
+    harmful, *others = verdicts(
+        worker, *(replace(honest, passes=(each,)) for each in (step, sparing)), honest
+    )
+    assert harmful == Verdict("wrong", "it changes its input x, which is not an in-place port")
+    assert others == [PASS, PASS]
 
 
 def test_without_a_reference_the_first_plan_that_runs_sets_the_standard(worker):

@@ -240,3 +240,44 @@ def test_a_declared_tolerance_is_kept_even_where_operands_cancel():
     expected = workload(SKIP_NORM, inputs | {"gamma": literal([1] * 4)}, outputs, "test").prepare().expected
     assert wrong(expected["output"].values + 1e-6, expected["output"]) == 0
     assert wrong(expected["output"].values + 1e-5, expected["output"]) == 4
+
+
+def waves(shape, **keys):
+    return tensor(shape, data={"kind": "fillFloat32", "scale": 2, **keys})
+
+
+@pytest.mark.parametrize("offset", [0, 1000, 10_000])
+def test_a_softmax_far_from_zero_keeps_its_declared_tolerance(offset):
+    inputs, outputs = {"x": waves((4, 67), offset=offset)}, {"y": tensor((4, 67), tolerance=1e-6)}
+    data = workload("Softmax", inputs, outputs, "test").prepare()
+    x = data.inputs["x"].reshape(4, 67)
+    powers = np.exp(x - x.max(1, keepdims=True))
+    assert wrong(powers / powers.sum(1, keepdims=True), data.expected["y"]) == 0
+    assert wrong(powers / powers[:, :64].sum(1, keepdims=True), data.expected["y"])
+
+
+def test_rows_that_are_meant_to_cancel_refuse_a_one_pass_variance():
+    inputs = {"input": waves((4, 64), offset=300), "skip": waves((4, 64)), "gamma": literal([1] * 64)}
+    outputs = {"output": tensor((4, 64), tolerance=1e-3)}
+    data = workload(SKIP_NORM, inputs, outputs, "test", attrs={"epsilon": 1e-5}).prepare()
+    total = (data.inputs["input"] + data.inputs["skip"]).reshape(4, 64)
+    assert wrong(layer_norm(total, 1, 0)[0], data.expected["output"]) == 0
+    assert wrong(layer_norm(total, 1, 0, one_pass=True)[0], data.expected["output"])
+
+
+@pytest.mark.parametrize(("dtype", "masked"), [("float32", -1e9), ("float16", -1e4)])
+def test_large_elements_do_not_excuse_small_ones(dtype, masked):
+    mask = tensor((4096,), dtype, data={"kind": "cycle", "values": [0, 0, 0, masked]})
+    data = workload("Add", {"A": normal((4096,), dtype), "B": mask}, {"C": tensor((4096,), dtype)}).prepare()
+    a, b = data.inputs["A"], data.inputs["B"]
+    assert wrong(a + b, data.expected["C"]) == 0
+    assert wrong(b, data.expected["C"]) > 2000
+
+
+def test_stored_values_with_no_tolerance_admit_the_rounding_of_their_sum():
+    x = np.random.default_rng(0).normal(size=(1, 768)).astype(F32)
+    x -= x.mean()
+    outputs = {"reduced": literal(x.sum(1, np.float64, keepdims=True))}
+    expected = workload("ReduceSum", {"data": literal(x)}, outputs, "test").prepare().expected["reduced"]
+    assert wrong(np.cumsum(x, 1, F32)[:, -1], expected) == 0
+    assert wrong(x[:, :-1].sum(1), expected)

@@ -43,6 +43,8 @@ class Call:
     outputs: Mapping[str, TensorType]
     input_names: Mapping[str, str]
     output_names: Mapping[str, str]
+    # Every output has a tolerance of the author's.
+    declared: bool = False
     # The author's own inputs and tolerance: a result on the edge of a jump is then meant to be there.
     strict: bool = False
 

@@ -133,6 +133,9 @@ def skip_layer_normalization(
     gain = size * inverse
     noise = 0.0 if call.strict else 2.0**-22
     lost = noise * np.square(mean * inverse) * (1 + math.sqrt(hidden) / 4)
+    if call.declared:
+        # Only rows that cancel by the chance of substitute inputs. Where most do, the author means it.
+        lost = np.where(lost > 4 * np.median(lost), lost, 0)
     scale, shift = _largest(gamma), _largest(beta)
     if hidden == 1:
         output = Output(y.reshape(x.shape), spread=shift, slack=noise * scale * gain)

@@ -24,6 +24,10 @@ _EXACT = _names(
 _COARSE = _names("Acos Asin Atan BlackmanWindow Cos DFT HammingWindow HannWindow Resize STFT Sin Tan")
 # The error of these does not shrink with the result.
 _ABSOLUTE = _COARSE | _names("Asinh Atanh Celu Elu Erf GRU LSTM RNN Selu Sinh Softplus Tanh")
+# Their float results can jump at a small change of a float input, as can those of quantised ops.
+_JUMPING = _names(
+    """CropAndResize DeformConv GridSample MaxRoiPool Mod MoE Range Resize RoiAlign Shrink Tan Upsample"""
+)
 # These draw random numbers, name files, hold graphs, or leave their precision to the implementation.
 _NEVER = _names(
     """Bernoulli BiasDropout BitmaskBiasDropout BitmaskDropout EPContext If Loop Multinomial QMoE RandomNormal
@@ -53,6 +57,16 @@ def is_coarse(call: Call) -> bool:
 
 def has_absolute_error(call: Call) -> bool:
     return call.name in _ABSOLUTE
+
+
+def may_jump(call: Call) -> bool:
+    """Also true of any op that is not known. Integers beside floats stand for quantising or selecting."""
+    return (
+        call.domain not in DOMAINS
+        or call.name in _JUMPING
+        or any(tensor.dtype in ("int8", "uint8") for tensor in call.inputs.values())
+        or not all(is_float(tensor.dtype) for tensor in call.outputs.values())
+    )
 
 
 def is_disputed(call: Call) -> bool:

@@ -17,6 +17,8 @@ _SINGLE = 2.0**-24
 _HALF = 2.0**-11
 # The root mean square of one rounding's relative error, as a share of its bound.
 _TYPICAL = 0.42
+# Activations such as x * (1 + erf(x)) cancel at operands of up to this size; beyond it they are flat.
+_SATURATION = 4.0
 
 
 class Declared(NamedTuple):
@@ -84,6 +86,9 @@ def _honest_error(call: Call, output: Output, typical: float) -> tuple[float, Ar
         walk = step * math.sqrt(min(output.terms - 1, 4096)) * rarity / math.pi * output.sum_norm
         # A kernel that loses more than this is of no use, however it sums.
         absolute = absolute + np.minimum(walk, typical / 8 if count >= 64 else math.inf)
+    if output.terms == 1 and not is_coarse(call):
+        # Each element has its own operands, and one's size says nothing of another's error.
+        typical = min(typical, _SATURATION)
     floor = max(typical, float(has_absolute_error(call)))
     return few + relative, absolute + few * (output.spread + floor)
 
