@@ -1,7 +1,7 @@
 """What a store knows about one package's cases, by plan. The recommender reads nothing else."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from wgfarm_agents.protocol import Device, Estimate, Method, Status
 
@@ -30,6 +30,7 @@ class Evidence:
     `tried` lists each variant id and tunable values that any job planned for this package, so it has
     values from outside `tunableSpace` too. `tried_on`, if given, says which of them were planned on each
     case, by id, and spares the recommender from planning all of them on every case. All times are by `method`.
+    `given_up`, keyed like `outcomes`, says why a case itself cannot run.
     """
 
     devices: Sequence[Device]
@@ -37,3 +38,4 @@ class Evidence:
     tried: Sequence[tuple[str, Tunables]] = ()
     tried_on: Mapping[str, Sequence[tuple[str, Tunables]]] | None = None
     method: str = Method().key
+    given_up: Mapping[tuple[str, str], str] = field(default_factory=dict)

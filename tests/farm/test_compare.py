@@ -74,9 +74,10 @@ def test_under_a_new_driver_only_a_change_beyond_the_sentinels_counts(store, far
 
 
 def test_a_case_that_the_second_job_has_not_reached_is_not_called_removed(store, farm):
-    assert verdicts(store, farm, planted.package(), ReplayPost(leaves_after=1), fresh=True) == {
-        "large": "not finished"
-    }
+    benches = [planted.case("large", 20_000), planted.case("larger", 30_000)]
+    replay.run(store, planted.package(tests=[], benches=benches), ReplayPost())
+    replay.run(store, planted.package(tests=[], benches=benches), ReplayPost(leaves_after=1), fresh=True)
+    assert sorted(farm.compare(1, 2)["verdict"]) == ["not finished", "same"]
 
 
 def test_a_plan_that_turns_wrong_when_measured_afresh_is_newly_wrong(store, farm):

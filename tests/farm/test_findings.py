@@ -55,9 +55,12 @@ def test_a_search_that_is_cut_short_reports_what_it_found(store, farm):
             return await super().run(batch, data)
 
     job = replay.run(
-        store, planted.package(variants=LAZY_FIRST), Cancelled(rule=lazy_fails_benches), explore=True
+        store,
+        planted.package(variants=LAZY_FIRST, tests=[]),
+        Cancelled(rule=lazy_fails_benches),
+        explore=True,
     )
-    assert (job.state, job.failures, job.devices[0].done) == ("cancelled", 1, 1)
+    assert (job.state, job.failures, job.devices[0].done) == ("cancelled", 1, 0)
     assert list(farm.failures(job=1)["variant"]) == list(farm.failures()["variant"]) == ["lazy"]
     assert farm.cases(cases="large")["best"].isna().all()
 
@@ -156,3 +159,34 @@ def test_with_no_reference_a_verdict_counts_only_beside_a_plan_that_the_package_
     assert failures("slow", "fast") == (0, 2)
     assert failures("slow", "lazy") == (1, 2)
     assert failures("fast", "slow", "lazy") == (1, 0)
+
+
+def test_a_fresh_job_that_is_cut_short_removes_nothing(store, farm):
+    class Leaving(ReplayPost):
+        async def run(self, batch, data):
+            if self.batches:
+                raise replay.HostLeft("its host left the farm")
+            self.batches.append(batch)
+            return Report({batch.plans[0].hash: Verdict("timeout")}, {}, spent=True)
+
+    package = planted.package(variants=[planted.variant("slow", 30), *LAZY_FIRST], tests=[])
+    replay.run(store, package, ReplayPost(rule=lazy_fails_benches), values={"WORKGROUP_SIZE": [256]})
+    before = list(farm.results()["status"])
+    assert replay.run(store, package, ReplayPost(leaves_after=0), fresh=True).failures == 0
+    assert list(farm.results()["status"]) == before
+    assert replay.run(store, package, Leaving(), fresh=True).state == "incomplete"
+    assert list(farm.results()["status"])[:3] == ["timeout", "wrong", "pass"]
+
+
+def test_a_merge_brings_the_finding_of_a_case_that_was_cut_short(store, farm):
+    class Leaving(ReplayPost):
+        async def run(self, batch, data):
+            if self.batches:
+                raise replay.HostLeft("its host left the farm")
+            return await super().run(batch, data)
+
+    package = planted.package(variants=FAST, tests=[])
+    replay.run(store, package, ReplayPost())
+    post = Leaving(rule=lambda plan: WRONG if is_wide(plan) else 10.0)
+    on_a_lone_host(store, farm, package, post, explore=True)
+    assert list(farm.failures()["tunables"]) == [{"WORKGROUP_SIZE": 256}]

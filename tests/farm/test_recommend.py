@@ -378,7 +378,7 @@ def test_a_value_explored_on_one_case_is_asked_for_on_the_others():
 def test_no_results_give_no_edit_and_name_the_run(devices):
     advice = recommend(one_variant(), Evidence(devices, {}))
     assert not advice.edits
-    assert "wgfarm run" in advice.notes[0]
+    assert any("wgfarm run" in note for note in advice.notes)
 
 
 @pytest.mark.parametrize(

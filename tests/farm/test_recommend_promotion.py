@@ -9,7 +9,7 @@ from tests.farm.replay import ReplayPost
 from tests.farm.synthetic import Lab, device, flat_package, variant
 from wgfarm.recommend import Judge, recommend
 from wgfarm_agents.protocol import Verdict
-from wgfarm_kernels.edits import Copy, Demote, Devices, Guard, SetPriority
+from wgfarm_kernels.edits import Copy, Demote, Devices, Exclude, Guard, SetPriority
 
 NVIDIA = device("nvidia")
 
@@ -74,3 +74,20 @@ def test_one_lucky_run_does_not_make_a_crashing_variant_fit_to_ship(store, farm)
     replay.run(store, planted.package(), ReplayPost(rule=crashing), tests_only=True)
     assert replay.run(store, planted.package(), ReplayPost(), fresh=True).failures == 0
     assert farm.recommend("Neg").empty
+
+
+def test_a_variant_that_alone_had_no_memory_for_a_test_is_not_promoted():
+    def behaviour(gpu, case, name, tunables):
+        return 10 if name == "usual" else "skipped" if case.kind == "test" else 2 if size(case) > 100 else 20
+
+    package = flat_package([variant("usual", 10), variant("large")], sizes=(16, 32, 1024, 4096, 16384, 65536))
+    assert not recommend(package, Lab(package, [NVIDIA], behaviour).run()).edits
+
+
+def test_a_repair_stands_although_another_runtime_fails_a_variant_further_down():
+    def behaviour(gpu, case, name, tunables):
+        return "wrong" if (gpu.runtime, name) in (("dawn", "first"), ("wgpu", "third")) else 10
+
+    package = flat_package([variant("first", 30), variant("second", 20), variant("third", 10)])
+    evidence = Lab(package, [NVIDIA, device("nvidia", runtime="wgpu")], behaviour).run()
+    assert recommend(package, evidence).edits == [Exclude("first", Devices("nvidia"))]

@@ -143,3 +143,31 @@ def test_a_mistyped_option_is_refused(store, farm, options):
     replay.run(store, planted.package(), ReplayPost())
     with pytest.raises(WgfarmError, match="'typo'"):
         farm.recommend("Neg", **options)
+
+
+def test_advice_rests_on_the_times_that_reports_show_when_the_selection_is_wrong(store, farm):
+    package = planted.package(variants=[planted.variant("lazy", 20), planted.variant("fast", 10)])
+    replay.run(store, package, ReplayPost())
+    throttled = ReplayPost(
+        sentinel=10.0, rule=lambda plan: replay.planted_rule(plan) if "1024u" in plan.passes[0].wgsl else 20.0
+    )
+    replay.run(store, package, throttled, fresh=True)
+    changes = farm.study("Neg").advise().prediction.changes
+    assert [change.after_us for change in changes if change.case == "bench/large"] == [20.0]
+
+
+def test_a_case_that_cannot_run_is_named_and_never_asked_for(store, farm):
+    odd = planted.case("odd", 500, inputs={"x": {"dtype": "float32", "shape": [500], "dist": "zigzag"}})
+    replay.run(store, planted.package(tests=[odd]), ReplayPost())
+    advice = farm.study("Neg").advise()
+    assert not (advice.edits or advice.missing)
+    assert any("zigzag" in note for note in advice.notes)
+
+
+def test_a_selection_that_an_edit_by_hand_left_unmeasured_is_counted(store, farm):
+    replay.run(store, planted.package(), ReplayPost())
+    small = planted.variant("garbled", 30, when=["numel(shapes.x) < 1000"])
+    edited = planted.package(variants=[small, planted.variant("slow", 20), planted.variant("fast", 10)])
+    export = farm.study(edited).export()
+    assert export.prediction.fleet_after.unknown == 1
+    assert b"not been measured: 1, such as test/small" in export.files["report.md"]

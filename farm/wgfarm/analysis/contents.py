@@ -12,10 +12,10 @@ def stamp(db: Connection, package: str | None = None) -> str:
     """Changes whenever the results of this package, or of any, do. It reads an index, not the results."""
     own = [] if package is None else [revisions.c.package == package]
     runs = select(revisions.c.id, revisions.c.last_job).where(*own)
-    finished = select(func.count(units.c.finished), func.max(units.c.finished), func.total(units.c.failures))
+    filed = select(func.count(units.c.filed), func.max(units.c.filed))
     if own:
-        finished = finished.where(units.c.revision.in_(select(revisions.c.id).where(*own)))
-    return content_hash([[list(row) for row in db.execute(query)] for query in (runs, finished)])
+        filed = filed.where(units.c.revision.in_(select(revisions.c.id).where(*own)))
+    return content_hash([[list(row) for row in db.execute(query)] for query in (runs, filed)])
 
 
 def package_rows(db: Connection) -> Rows:

@@ -37,7 +37,7 @@ class Filter:
             found = [units.c.current, units.c.revision.in_(select(latest_revisions().subquery().c.id))]
             found.append(or_(_by_last_method(), _faulty_by_another()) if every_fault else _by_last_method())
         else:
-            found = [units.c.job == load_job(db, self.job).id, units.c.candidates.is_not(None)]
+            found = [units.c.job == load_job(db, self.job).id, units.c.filed.is_not(None)]
         return self.narrow(db, found)
 
     def narrow(self, db: Connection, found: list[ColumnElement[bool]]) -> list[ColumnElement[bool]]:
@@ -166,7 +166,8 @@ def _cases() -> Select[*tuple[Any, ...]]:
             *units.c[
                 "best", "best_tunables", "best_us", "efficiency", "broken", "failures", "candidates", "space"
             ],
-            *units.c["preset", "elements", "bytes", "flops", "method", "revision", "finished"],
+            *units.c["preset", "elements", "bytes", "flops", "method", "revision"],
+            units.c.filed.label("finished"),
             jobs.c.number.label("job"),
         )
         .join(jobs, jobs.c.id == units.c.job)
@@ -181,8 +182,8 @@ def case_rows(db: Connection, where: Filter) -> Rows:
 
 def history_rows(db: Connection, where: Filter) -> Rows:
     """As `case_rows`, for every job and revision, oldest first."""
-    conditions = where.narrow(db, [units.c.finished.is_not(None), units.c.kind == "bench"])
-    return _rows(db, _cases().where(*conditions).order_by(units.c.finished), best_tunables=_tunables)
+    conditions = where.narrow(db, [units.c.filed.is_not(None), units.c.kind == "bench"])
+    return _rows(db, _cases().where(*conditions).order_by(units.c.filed), best_tunables=_tunables)
 
 
 def efficiency_rows(db: Connection, where: Filter) -> Rows:

@@ -16,14 +16,16 @@ Row = dict[str, Any]
 
 
 def file_sheet(db: Connection, sheet: Sheet, unit_id: str, job: str, *, finished: bool) -> None:
-    """A sheet that is cut short is filed only for its findings, and has no best."""
+    """A sheet that is cut short is filed only for a finding. It keeps what was known before, and has no best."""
+    if not finished:
+        if not sheet.found_fault():
+            return
+        sheet.recall(db)
     unit, spec, times, verdicts = sheet.item.unit, sheet.spec, sheet.times(), sheet.ledger.verdicts
     entries = sheet.roster.entries.values()
     rows = [
         _row(e, verdicts, times) for e in entries if not e.candidate.plan or e.candidate.plan.hash in verdicts
     ]
-    if not (finished or any(row["faulty"] for row in rows)):
-        return
     summary = _describe_case(sheet) | _summarise(sheet, [row for row in rows if not row["mask"]])
     if not finished:
         summary |= NO_BEST

@@ -41,6 +41,11 @@ class Roster:
         self.profiles = {"": profile, **profile.masks}
         self._subject, self._planner, self._case = item.subject, item.subject.planner, item.case
 
+    @property
+    def ranked(self) -> list[str]:
+        """The plans' hashes, favourites first."""
+        return list(dict.fromkeys([*self.favourites, *self.plans]))
+
     def sweep(self, spaces: Iterable[Space], extra: bool) -> None:
         subject, case = self._subject, self._case
         # Of the profiles that the package cannot tell apart, the first.

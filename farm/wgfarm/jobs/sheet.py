@@ -8,7 +8,7 @@ from wgfarm.jobs.agenda import Agenda, Item, Wish
 from wgfarm.jobs.roster import Roster
 from wgfarm.store.earlier import earlier_candidates, failed_candidates
 from wgfarm.store.ledger import Ledger, Record, load_records
-from wgfarm_agents.protocol import Batch, Device, Method
+from wgfarm_agents.protocol import FAILURES, Batch, Device, Method
 from wgfarm_kernels.errors import PackageError
 from wgfarm_kernels.plan import Plan
 
@@ -36,7 +36,7 @@ class Sheet:
             if not self.skipped:
                 self._list_candidates(db, agenda)
                 self.note(list(load_records(db, device.key, item.subject.workload(case))))
-                self.ledger.keep_to_standard([*self.roster.favourites, *self.roster.plans])
+                self.ledger.keep_to_standard(self.roster.ranked)
         except PackageError as error:
             self.give_up(str(error))
 
@@ -85,9 +85,22 @@ class Sheet:
         self._sound.update(r.plan for r in records if r.status != "wrong")
         return any(r.status == "wrong" and r.plan in self._sound for r in records)
 
+    def found_fault(self) -> bool:
+        """In this job."""
+        verdicts = (self.ledger.verdicts[plan] for plan in self._measured & self.ledger.verdicts.keys())
+        return any(verdict.status in FAILURES or verdict.disputed for verdict in verdicts)
+
+    def recall(self, db: Connection) -> None:
+        """Takes in other jobs' measurements even if the job is fresh."""
+        workload = self.item.subject.workload(self.item.case)
+        self.ledger = Ledger(self.item.unit.method, load_records(db, self.device.key, workload))
+        self.ledger.keep_to_standard(self.roster.ranked)
+
     def unverified(self) -> list[str]:
-        verdicts, plans = self.ledger.verdicts, dict.fromkeys([*self.roster.favourites, *self.roster.plans])
-        return [plan for plan in plans if plan in verdicts and verdicts[plan].status == "unverified"]
+        verdicts = self.ledger.verdicts
+        return [
+            plan for plan in self.roster.ranked if plan in verdicts and verdicts[plan].status == "unverified"
+        ]
 
     def times(self) -> dict[str, Record]:
         return self.ledger.times(self.roster.plans)

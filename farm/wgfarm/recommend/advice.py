@@ -102,7 +102,10 @@ def advise(judge: Judge) -> Advice:
 def _advise(judge: Judge) -> Advice:
     table, splits = Table(judge), conditions(judge.catalog)
     search = Search(judge, table, splits, hopeful=True)
-    missing = list({content_hash(asdict(request)): request for request in search.wanted}.values())
+    wanted = (
+        each for each in search.wanted if (each.device, each.case) not in judge.catalog.evidence.given_up
+    )
+    missing = list({content_hash(asdict(request)): request for request in wanted}.values())
     if judge.objections(search.edits)[1]:
         search = Search(judge, table, splits, hopeful=False)
     prediction = judge.predict(search.edits)

@@ -157,20 +157,26 @@ class Catalog:
         return None
 
     def _suspect_cases(self, device_key: str) -> list[tuple[View, Case, set[str]]]:
-        """For each kind of view, its cases with the plans that ever crashed or are disputed, and the empty plan."""
         views = {self._classes[v.profile.key]: v for v in self.fleet.views if v.device.key == device_key}
         return [
-            (
-                view,
-                case,
-                {"", *(p for p, o in self.outcomes(view.device, case).items() if o.crashed or o.disputed)},
-            )
-            for view in views.values()
-            for case in self.cases
+            (view, case, self._suspects(view.device, case)) for view in views.values() for case in self.cases
         ]
 
+    def _suspects(self, device: Device, case: Case) -> set[str]:
+        """No plan at all, and those that ever crashed, are disputed, or could not run a test that others ran."""
+        outcomes = self.outcomes(device, case)
+        tested = case.kind == "test" and any(outcome.status != "skipped" for outcome in outcomes.values())
+        return {
+            "",
+            *(
+                p
+                for p, o in outcomes.items()
+                if o.crashed or o.disputed or (tested and o.status == "skipped")
+            ),
+        }
+
     def _find_flaw(self, device_key: str, setting: Setting) -> Case | None:
-        """A `failure`, or a case on which the setting cannot be planned, once crashed, or disagrees with another."""
+        """A `failure`, or a case on which the setting is suspect."""
         if failure := self.failure(device_key, setting):
             return failure
         for view, case, suspect in self._suspect(device_key):
@@ -180,5 +186,10 @@ class Catalog:
         return None
 
     def _untested_cases(self, view: View, setting: Setting) -> list[Case]:
-        entries = ((c, self.entry(view.profile, c, setting)) for c in self.cases if c.kind == "test")
+        tests = (
+            c
+            for c in self.cases
+            if c.kind == "test" and (view.device.key, c.id) not in self.evidence.given_up
+        )
+        entries = ((case, self.entry(view.profile, case, setting)) for case in tests)
         return [case for case, entry in entries if entry and self.standing(view, case, entry)[0] == "unknown"]

@@ -28,6 +28,16 @@ def _evidence(judge: Judge, prediction: Prediction, missing: Sequence[Missing]) 
         keys = {request.device for request in missing}
         names = ", ".join(device.name for device in judge.catalog.evidence.devices if device.key in keys)
         yield f"More may be gained once {len(missing)} more candidates are measured on {names}."
+    for fault in sorted(set(judge.catalog.evidence.given_up.values()))[:1]:
+        yield f"No edit may change the plan of a case that cannot run: {fault}"
+    never = [
+        f"{case.id} on {view.name}"
+        for view, row in zip(judge.fleet.views, judge.original.rows, strict=True)
+        for case, reading in zip(judge.cases, row.readings, strict=True)
+        if reading.standing == "unknown" and not view.mask
+    ]
+    if never:
+        yield f"Selections that have not been measured: {len(never)}, such as {never[0]}."
     if (method := judge.catalog.evidence.method) != Method().key:
         yield (
             f"The package last ran by the method {method}, so only those times count, for the slowdown limit too. "
@@ -41,7 +51,7 @@ def _evidence(judge: Judge, prediction: Prediction, missing: Sequence[Missing]) 
             "Some results are unverified, and no edit rests on them. Give those cases expected outputs, "
             "or pass --allow-unverified, which accepts the candidates that agree with each other."
         )
-    elif not any(figures.cases for figures in prediction.before.values()):
+    elif not any(figures.cases or figures.broken for figures in prediction.before.values()):
         yield "No selected variant has been timed. Run `wgfarm run` on this package."
 
 

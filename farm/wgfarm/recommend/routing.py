@@ -71,8 +71,15 @@ class Router:
         for case, (before, after) in zip(self._catalog.cases, orders, strict=True):
             for variant in (variant for variant in after if variant in flawed):
                 ahead = before[: before.index(variant)] if variant in before else before
-                if set(ahead) - flawed - set(after[: after.index(variant)]):
+                passed = set(ahead) - flawed - set(after[: after.index(variant)])
+                if any(other in after or not self._fails_anywhere(other) for other in passed):
                     yield case, settings[variant]
+
+    def _fails_anywhere(self, variant: str) -> bool:
+        """Its exclusion is then a repair, also for the devices that a guard cannot tell from the failing one."""
+        return any(
+            self._catalog.failure(device.key, Setting(variant)) for device in self._catalog.evidence.devices
+        )
 
     def _orders(self, profile: Profile) -> list[list[str]]:
         key = self._planner.profile_class(profile)

@@ -117,6 +117,9 @@ class Audit:
                 self._refuse("unverified", case, f"nothing independent has checked {old.pick.setting}")
 
     def _request(self, case: Case, pick: Pick) -> None:
+        if fault := self.catalog.evidence.given_up.get((self.view.device.key, case.id)):
+            self._refuse("unmeasurable", case, fault)
+            return
         twin = self.catalog.entry(self.view.profile, case, pick.setting)
         if twin is None or twin.plan != pick.entry.plan:
             cause = "no candidate of the package has this plan, so edit the manifest itself and run it"

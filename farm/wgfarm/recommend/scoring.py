@@ -30,7 +30,7 @@ def sigmas_needed(tries: int) -> float:
 
 def efficiency(time: Floats, best: Floats, weights: Floats, broken: Flags, unknown: Flags) -> Efficiency:
     counted = (weights > 0) & np.isfinite(time) & np.isfinite(best)
-    counts = int(counted.sum()), int(broken.sum()), int((unknown & (weights > 0)).sum())
+    counts = int(counted.sum()), int(broken.sum()), int(unknown.sum())
     if not counted.any():
         return Efficiency(None, None, None, *counts)
     shares, weights = np.minimum(best[counted] / time[counted], 1), weights[counted]

@@ -3,8 +3,9 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Row, select
 
 from wgfarm.evidence import Evidence, Outcome, Tunables
 from wgfarm.jobs.spec import device_matches
@@ -31,21 +32,18 @@ def load_evidence(db: Connection, package: Package, ignore: Sequence[str] = ()) 
     """From every device that has measured anything, but those that a glob of `ignore` matches."""
     fleet = [d for d in load_devices(db, measured()) if not (ignore and device_matches(d.name, ignore))]
     method = _timing_method(db, package)
-    own = (
-        select(*units.c["device", "kind", "case", "selected_plan", "selected_batch"])
-        .filter_by(revision=package.revision, current=True)
-        .where(units.c.method.in_(("", method)))
-    )
-    selections = {(device, f"{kind}/{case}"): selected for device, kind, case, *selected in db.execute(own)}
+    filed = _filed_rows(db, package.revision, method)
     outcomes = {}
     for case in package.cases:
         workload = Workload(package.manifest, case)
         for device in fleet:
             ledger = Ledger(method, load_records(db, device.key, workload))
-            selected, batch = selections.get((device.key, case.id), ("", None))
-            ledger.keep_to_standard([selected, *reversed(ledger.verdicts)])
+            rows = filed[device.key, case.id]
+            ledger.keep_to_standard([row.plan for row in rows] or list(reversed(ledger.verdicts)))
+            # The state of the device that reports show, although another revision may have run since.
+            shown = max((row.batch for row in rows if row.status in ("pass", "unverified")), default=None)
             times = {
-                plan: record.time for plan, record in ledger.times(ledger.verdicts, beside=batch).items()
+                plan: record.time for plan, record in ledger.times(ledger.verdicts, beside=shown).items()
             }
             outcomes[device.key, case.id] = {
                 plan: Outcome(verdict.status, times.get(plan), verdict.disputed, plan in ledger.crashed)
@@ -53,7 +51,29 @@ def load_evidence(db: Connection, package: Package, ignore: Sequence[str] = ()) 
             }
     tried_on = _extras(db, package.name)
     tried = {json.dumps(setting): setting for settings in tried_on.values() for setting in settings}
-    return Evidence(fleet, outcomes, list(tried.values()), tried_on, method)
+    given_up = {
+        key: rows[0].reason for key, rows in filed.items() if rows and not rows[0].variant and rows[0].faulty
+    }
+    return Evidence(fleet, outcomes, list(tried.values()), tried_on, method, given_up)
+
+
+def _filed_rows(
+    db: Connection, revision: str, method: str
+) -> dict[tuple[str, str], list[Row[*tuple[Any, ...]]]]:
+    """The current results by device and case id, the selected one first."""
+    query = (
+        select(
+            *units.c["device", "kind", "case"],
+            *results.c["variant", "plan", "batch", "status", "faulty", "reason"],
+        )
+        .join_from(units, results)
+        .where(units.c.revision == revision, units.c.current, units.c.method.in_(("", method)))
+        .order_by(results.c.selected.desc(), results.c.position)
+    )
+    found = defaultdict(list)
+    for row in db.execute(query):
+        found[row.device, f"{row.kind}/{row.case}"].append(row)
+    return found
 
 
 def _extras(db: Connection, name: str) -> dict[str, list[tuple[str, Tunables]]]:

@@ -30,7 +30,7 @@ def merge(store: Store, other: Store) -> dict[str, int]:
         # A job that ran only tests has no method to bring.
         db.exec_driver_sql(
             "UPDATE main.revisions SET method = coalesce((SELECT method FROM main.units WHERE current AND "
-            "revision = revisions.id AND method != '' ORDER BY finished DESC), '') WHERE method = ''"
+            "revision = revisions.id AND method != '' ORDER BY filed DESC), '') WHERE method = ''"
         )
         overrule(db)
         return {"jobs": _count(db, schema.jobs) - jobs_before, "measurements": measured}
@@ -126,13 +126,13 @@ def _copy_jobs(db: Connection, where: str = "true") -> None:
 def _merge_units(db: Connection) -> None:
     db.exec_driver_sql(
         "CREATE TEMP TABLE fresh AS SELECT theirs.id FROM other.units theirs LEFT JOIN main.units ours USING (id) "
-        "WHERE ours.id IS NULL OR theirs.finished > coalesce(ours.finished, 0)"
+        "WHERE ours.id IS NULL OR theirs.filed > coalesce(ours.filed, 0)"
     )
     db.exec_driver_sql("DELETE FROM main.results WHERE unit IN fresh")
-    _copy(db, schema.units, "id IN fresh", newer="coalesce({0}.finished, 0)")
+    _copy(db, schema.units, "id IN fresh", newer="coalesce({0}.filed, 0)")
     _copy(db, schema.results, "unit IN fresh")
     db.exec_driver_sql(
         "UPDATE main.units SET current = false WHERE id IN (SELECT id FROM ("
-        f"SELECT id, row_number() OVER (PARTITION BY {_SAME_UNIT} ORDER BY finished DESC) AS age "
+        f"SELECT id, row_number() OVER (PARTITION BY {_SAME_UNIT} ORDER BY filed DESC) AS age "
         "FROM main.units WHERE current) WHERE age > 1)"
     )

@@ -126,7 +126,7 @@ measurements = Table(
     Column("samples", LargeBinary),
 )
 
-# One case on one device in one job. Tests have the method "". A unit is filed, with a summary and results, when
+# One case on one device in one job. Tests have the method "". A unit is `filed`, with a summary and results, when
 # it is `finished` or is cut short with a finding. `current` marks the last one filed for a revision, device, case
 # and method.
 units = Table(
@@ -159,6 +159,7 @@ units = Table(
     Column("best_us", Float),
     Column("efficiency", Float),
     Column("broken", Boolean),
+    Column("filed", Float),
     Index("ix_units_job", "job", "device", "finished"),
     Index("ix_units_case", "revision", "device", "kind", "case", "method"),
 )

@@ -68,8 +68,9 @@ def file_unit(
 ) -> None:
     if current:
         db.execute(_RETIRE, _keys(unit))
-    moment = time.time() if finished else None
-    db.execute(_FILE, {"u_id": unit_id, "finished": moment, "current": current, **summary})
+    now = time.time()
+    state = {"filed": now, "finished": now if finished else None, "current": current}
+    db.execute(_FILE, {"u_id": unit_id, **state, **summary})
     db.execute(_CLEAR, {"u_id": unit_id})
     db.execute(insert(results), [{"unit": unit_id, "position": i, **row} for i, row in enumerate(rows)])
 

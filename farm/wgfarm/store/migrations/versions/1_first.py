@@ -109,6 +109,7 @@ def upgrade() -> None:
         sa.Column("best_us", sa.Float(), nullable=True),
         sa.Column("efficiency", sa.Float(), nullable=True),
         sa.Column("broken", sa.Boolean(), nullable=True),
+        sa.Column("filed", sa.Float(), nullable=True),
         sa.ForeignKeyConstraint(["device"], ["devices.id"]),
         sa.ForeignKeyConstraint(["job"], ["jobs.id"]),
         sa.ForeignKeyConstraint(["revision"], ["revisions.id"]),
