@@ -66,7 +66,7 @@ def test_the_export_selects_the_fastest_correct_variant(ran):
     verified = ran.json("export", "Neg", "--out", "tuned", "--verify")["verified"]
     assert [row["method"] for row in verified] == ["cold/auto", "warm/1", "warm/auto"]
     assert all(row["predicted"] > 1 and row["measured"] > 1 for row in verified)
-    assert "exists" in ran.run("export", "Neg", "--out", "tuned", status=2).stderr
+    assert "--overwrite" in ran.run("export", "Neg", "--out", "tuned", status=2).stderr
 
     explained = ran.json("explain", "tuned", "--case", HOSTILE, "--device", "dawn")
     # A copy of it, for software devices only.
