@@ -68,7 +68,8 @@ class Verifier:
                     poison.append(outputs[-1].poison)
             elif buffer.role in ("output", "scratch") and not buffer.zero_init:
                 poison.append(space.fill(space.view(buffer), _POISON))
-        lent = {b.name: space.view(b) for b in plan.buffers if b.role == "input" and b.name in writable(plan)}
+        written = writable(plan)
+        lent = {b.name: space.view(b) for b in plan.buffers if b.role == "input" and b.name in written}
         return Trial(
             space.bind(plan, zeroed=True), Call(poison + bare.dispatches, bare.restores), outputs, lent
         )

@@ -115,7 +115,7 @@ class Workload:
             {name: port.onnx or name for name, port in manifest.inputs.items()},
             {name: port.onnx or name for name, port in manifest.outputs.items()},
             declared=all(self._declared.values()),
-            strict=not self.substitute_inputs and all(self._declared.values()),
+            substitute_inputs=self.substitute_inputs,
         )
 
     @functools.cached_property

@@ -179,14 +179,8 @@ def test_a_fresh_job_that_is_cut_short_removes_nothing(store, farm):
 
 
 def test_a_merge_brings_the_finding_of_a_case_that_was_cut_short(store, farm):
-    class Leaving(ReplayPost):
-        async def run(self, batch, data):
-            if self.batches:
-                raise replay.HostLeft("its host left the farm")
-            return await super().run(batch, data)
-
     package = planted.package(variants=FAST, tests=[])
     replay.run(store, package, ReplayPost())
-    post = Leaving(rule=lambda plan: WRONG if is_wide(plan) else 10.0)
+    post = ReplayPost(rule=lambda plan: WRONG if is_wide(plan) else 10.0, leaves_after=1)
     on_a_lone_host(store, farm, package, post, explore=True)
     assert list(farm.failures()["tunables"]) == [{"WORKGROUP_SIZE": 256}]

@@ -99,14 +99,17 @@ def _waiting(
     db: Connection, job: StoredJob, where: Filter, earlier: Iterable[_Place], devices: dict[str, Device]
 ) -> set[_Place]:
     """Its unfinished units, and the first job's on each device that it asked for and has not found."""
-    query = select(units.c.device, revisions.c.package, units.c.kind, units.c.case, units.c.finished)
-    opened = db.execute(
-        query.join_from(units, revisions).where(*where.narrow(db, [units.c.job == job.id]))
-    ).all()
-    spec, found = JobSpec.of(**job.spec), {row.device for row in opened}
-    absent = {key for key, d in devices.items() if key not in found and device_matches(d.name, spec.devices)}
-    unreached = {place for place in earlier if place[0] in absent and job.state != "done"}
-    return unreached | {(row[0], row[1], row[2], row[3]) for row in opened if row.finished is None}
+    own = where.narrow(db, [units.c.job == job.id])
+    places = select(units.c.device, revisions.c.package, units.c.kind, units.c.case).join_from(
+        units, revisions
+    )
+    waiting: set[_Place] = set(map(tuple, db.execute(places.where(*own, units.c.finished.is_(None)))))
+    if job.state != "done":
+        globs = JobSpec.of(**job.spec).devices
+        asked = {key for key, device in devices.items() if device_matches(device.name, globs)}
+        absent = asked.difference(db.scalars(select(units.c.device).where(*own).distinct()))
+        waiting.update(place for place in earlier if place[0] in absent)
+    return waiting
 
 
 def _row(

@@ -9,7 +9,6 @@ from wgfarm.jobs.roster import ORIGINAL, Entry
 from wgfarm.jobs.sheet import Sheet
 from wgfarm.store.ledger import Record
 from wgfarm.store.units import NO_BEST, file_unit, mark_run
-from wgfarm_agents.protocol import FAILURES
 from wgfarm_kernels.planner import Candidate
 
 Row = dict[str, Any]
@@ -52,7 +51,7 @@ def _row(entry: Entry, verdicts: dict[str, Record], times: dict[str, Record]) ->
         "superseded": candidate.superseded,
         "selected": candidate.selected and not entry.mask,
         "status": status,
-        "faulty": entry.mask != ORIGINAL and (status in FAILURES or bool(verdict and verdict.disputed)),
+        "faulty": entry.mask != ORIGINAL and (verdict.faulty if verdict else not candidate.over_limit),
         "reason": candidate.problem,
         "plan": plan,
         "batch": verdict and times.get(verdict.plan, verdict).batch,

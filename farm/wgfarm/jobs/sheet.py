@@ -8,7 +8,7 @@ from wgfarm.jobs.agenda import Agenda, Item, Wish
 from wgfarm.jobs.roster import Roster
 from wgfarm.store.earlier import earlier_candidates, failed_candidates
 from wgfarm.store.ledger import Ledger, Record, load_records
-from wgfarm_agents.protocol import FAILURES, Batch, Device, Method
+from wgfarm_agents.protocol import Batch, Device, Method
 from wgfarm_kernels.errors import PackageError
 from wgfarm_kernels.plan import Plan
 
@@ -87,8 +87,7 @@ class Sheet:
 
     def found_fault(self) -> bool:
         """In this job."""
-        verdicts = (self.ledger.verdicts[plan] for plan in self._measured & self.ledger.verdicts.keys())
-        return any(verdict.status in FAILURES or verdict.disputed for verdict in verdicts)
+        return any(self.ledger.verdicts[plan].faulty for plan in self._measured & self.ledger.verdicts.keys())
 
     def recall(self, db: Connection) -> None:
         """Takes in other jobs' measurements even if the job is fresh."""

@@ -150,9 +150,17 @@ class Catalog:
 
     def _find_failure(self, device_key: str, setting: Setting) -> Case | None:
         """A case on which the setting failed on the device, under any mask; one with no pins if any."""
-        for view, case, failed in self._failing(device_key):
+        return self._first_case(setting, self._failing(device_key))
+
+    def _find_flaw(self, device_key: str, setting: Setting) -> Case | None:
+        """A `failure`, or a case on which the setting is suspect."""
+        return self.failure(device_key, setting) or self._first_case(setting, self._suspect(device_key))
+
+    def _first_case(self, setting: Setting, listed: list[tuple[View, Case, set[str]]]) -> Case | None:
+        """The first on which the setting has one of the listed plans."""
+        for view, case, plans in listed:
             entry = self.entry(view.profile, case, setting)
-            if entry and entry.plan in failed:
+            if entry and not entry.over_limit and entry.plan in plans:
                 return case
         return None
 
@@ -174,16 +182,6 @@ class Catalog:
                 if o.crashed or o.disputed or (tested and o.status == "skipped")
             ),
         }
-
-    def _find_flaw(self, device_key: str, setting: Setting) -> Case | None:
-        """A `failure`, or a case on which the setting is suspect."""
-        if failure := self.failure(device_key, setting):
-            return failure
-        for view, case, suspect in self._suspect(device_key):
-            entry = self.entry(view.profile, case, setting)
-            if entry and not entry.over_limit and entry.plan in suspect:
-                return case
-        return None
 
     def _untested_cases(self, view: View, setting: Setting) -> list[Case]:
         tests = (

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from wgfarm.recommend.catalog import Catalog, Setting
 from wgfarm.recommend.fleet import View
 from wgfarm.recommend.judge import Judge
 from wgfarm.recommend.prediction import Missing, Prediction
+from wgfarm.recommend.routing import Row
 from wgfarm_agents.protocol import Estimate, Method
 from wgfarm_agents.statistics import compare
 from wgfarm_kernels.cases import Case
@@ -67,18 +69,17 @@ def _breakage(judge: Judge, prediction: Prediction) -> Iterator[str]:
 
 def _held_back(judge: Judge) -> Iterator[str]:
     """For each device, the first case whose fastest candidate may not be promoted."""
-    catalog = judge.catalog
     for view, row in zip(judge.fleet.views, judge.original.rows, strict=True):
-        for case, (pick, _, time) in zip(judge.cases, row.readings, strict=True) if not view.mask else ():
-            fastest = [setting for _, setting in catalog.ranking(view, case)[:1]] if time else []
-            if (
-                pick
-                and fastest
-                and fastest[0] != pick.setting
-                and (flaw := catalog.flaw(view.device.key, fastest[0]))
-            ):
-                yield f"{view.name}: {fastest[0]} is fastest on {case.id}, but has failed {flaw.id}."
-                break
+        if not view.mask:
+            yield from islice(_flawed_winners(judge.catalog, view, row), 1)
+
+
+def _flawed_winners(catalog: Catalog, view: View, row: Row) -> Iterator[str]:
+    for case, (pick, _, time) in zip(catalog.cases, row.readings, strict=True):
+        if pick and time and (ranking := catalog.ranking(view, case)):
+            fastest = ranking[0][1]
+            if fastest != pick.setting and (flaw := catalog.flaw(view.device.key, fastest)):
+                yield f"{view.name}: {fastest} is fastest on {case.id}, but has failed {flaw.id}."
 
 
 def _reach(judge: Judge, prediction: Prediction) -> Iterator[str]:

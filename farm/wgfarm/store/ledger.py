@@ -30,6 +30,10 @@ class Record:
     time: Estimate | None
     sentinel: Estimate | None
 
+    @property
+    def faulty(self) -> bool:
+        return self.status in FAILURES or self.disputed
+
     def comparable(self, other: "Record") -> bool:
         """Whether two times were taken side by side, or else by one clock with the device in one state."""
         if self.batch == other.batch:

@@ -160,7 +160,7 @@ units = Table(
     Column("efficiency", Float),
     Column("broken", Boolean),
     Column("filed", Float),
-    Index("ix_units_job", "job", "device", "finished"),
+    Index("ix_units_job", "job", "device", "finished", "filed"),
     Index("ix_units_case", "revision", "device", "kind", "case", "method"),
 )
 

@@ -1,4 +1,4 @@
-"""Units of work in the store: what a job has to do, and the rows that each finished unit leaves."""
+"""Units of work in the store: what a job has to do, and the rows that each unit leaves when it is filed."""
 
 import time
 from collections.abc import Iterable, Mapping, Sequence

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -45,8 +46,12 @@ class Call:
     output_names: Mapping[str, str]
     # Every output has a tolerance of the author's.
     declared: bool = False
-    # The author's own inputs and tolerance: a result on the edge of a jump is then meant to be there.
-    strict: bool = False
+    substitute_inputs: bool = False
+
+    @property
+    def strict(self) -> bool:
+        """The author's own inputs and tolerance: a result on the edge of a jump is then meant to be there."""
+        return self.declared and not self.substitute_inputs
 
     @property
     def op_id(self) -> str:
@@ -77,6 +82,11 @@ class Output:
     spread: Array | float = 0.0
     sum_norm: Array | float = 0.0
     slack: Array | float = 0.0
+
+
+def largest(values: Array) -> float:
+    """The greatest finite magnitude."""
+    return float(np.abs(values).max(initial=0, where=np.isfinite(values)))
 
 
 def check_products(count: int) -> None:

@@ -8,7 +8,16 @@ import numpy as np
 
 from wgfarm_kernels.cases.generate import blocks
 from wgfarm_kernels.references.block_matmul import block_matmul
-from wgfarm_kernels.references.call import Array, Arrays, Call, NoReference, Output, check_products, positions
+from wgfarm_kernels.references.call import (
+    Array,
+    Arrays,
+    Call,
+    NoReference,
+    Output,
+    check_products,
+    largest,
+    positions,
+)
 from wgfarm_kernels.references.convolution import quantized_convolution
 from wgfarm_kernels.references.op_traits import check_precision
 from wgfarm_kernels.references.paged_attention import paged_attention
@@ -50,10 +59,6 @@ def _row_norms(rows: Array) -> Array:
     return np.asarray(np.sqrt(np.einsum("ij,ij->i", rows, rows)))[:, None]
 
 
-def _largest(values: Array) -> float:
-    return float(np.abs(values).max(initial=0, where=np.isfinite(values)))
-
-
 def lowered_if(call: Call, cond: Array, then_value: Array, else_value: Array) -> list[Output]:
     (declared,) = call.outputs.values()
     return [Output((then_value if cond.flat[0] else else_value).reshape(declared.shape), terms=0)]
@@ -71,7 +76,7 @@ def gelu(call: Call, x: Array) -> list[Output]:
         out *= 0.5
         out *= values
     # The error of erf is multiplied by x, up to where erf is flat.
-    return [Output(y.reshape(x.shape), spread=min(_largest(flat[:: flat.size // 4093 + 1]), 4.0))]
+    return [Output(y.reshape(x.shape), spread=min(largest(flat[:: flat.size // 4093 + 1]), 4.0))]
 
 
 def gemm_fast_gelu(call: Call, x: Array, w: Array, bias: Array | None) -> list[Output]:
@@ -96,9 +101,9 @@ def gemm_fast_gelu(call: Call, x: Array, w: Array, bias: Array | None) -> list[O
         gate *= 0.5
         z *= gate
     left, right = _row_norms(rows) / math.sqrt(max(depth, 1)), _row_norms(w.T).T
-    norm = (left * right).reshape(shape) if y.size <= _PRECISE_ELEMENTS else _largest(left) * _largest(right)
+    norm = (left * right).reshape(shape) if y.size <= _PRECISE_ELEMENTS else largest(left) * largest(right)
     # GELU's slope reaches 1.13, and a negative sum is rounded at a size that the result does not show.
-    spread = _largest(shift) + np.minimum(4 * norm, 4)
+    spread = largest(shift) + np.minimum(4 * norm, 4)
     return [Output(y.reshape(shape), max(depth, 1), spread, 1.13 * norm)]
 
 
@@ -127,7 +132,7 @@ def skip_layer_normalization(
         out *= gamma
         out += beta
     column = (*x.shape[:-1], 1)
-    mean, inverse, size = (v.reshape(column) for v in (mean, inverse, size + _largest(bias)))
+    mean, inverse, size = (v.reshape(column) for v in (mean, inverse, size + largest(bias)))
     # How much greater the operands are than their deviation. Kernels that subtract the squared mean
     # from the mean square lose its square in the variance.
     gain = size * inverse
@@ -136,7 +141,7 @@ def skip_layer_normalization(
     if call.declared:
         # Only rows that cancel by the chance of substitute inputs. Where most do, the author means it.
         lost = np.where(lost > 4 * np.median(lost), lost, 0)
-    scale, shift = _largest(gamma), _largest(beta)
+    scale, shift = largest(gamma), largest(beta)
     if hidden == 1:
         output = Output(y.reshape(x.shape), spread=shift, slack=noise * scale * gain)
     else:

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from wgfarm_kernels.references.call import Array, Arrays, Call, Output
+from wgfarm_kernels.references.call import Array, Arrays, Call, Output, largest
 from wgfarm_kernels.references.op_traits import is_exact, may_jump
 
 Function = Callable[[Arrays], Arrays]
@@ -48,8 +48,7 @@ def probe(call: Call, function: Function, inputs: Arrays, results: Arrays) -> di
     for port, values in results.items():
         if not may_jump(call):
             # What looks like a jump is curvature, but for the rounding of the reference itself.
-            largest = float(np.abs(values).max(initial=0, where=np.isfinite(values)))
-            np.minimum(jumps[port], 2.0**-20 * largest, out=jumps[port])
+            np.minimum(jumps[port], 2.0**-20 * largest(values), out=jumps[port])
         norm = _pooled(squares[port], rounds) if terms[port] > 1 else 0.0
         outputs[port] = Output(values, terms[port], np.sqrt(squares[port]), norm, jumps[port])
     return outputs

@@ -187,5 +187,5 @@ INSERT INTO "units" VALUES('66419c36414b550fb243bcb42','66419c2297bbba879e4e0515
 CREATE INDEX ix_batches_job ON batches (job);
 CREATE INDEX ix_batches_lookup ON batches (device, data_key, check_key);
 CREATE INDEX ix_units_case ON units (revision, device, kind, "case", method);
-CREATE INDEX ix_units_job ON units (job, device, finished);
+CREATE INDEX ix_units_job ON units (job, device, finished, filed);
 COMMIT;

@@ -116,7 +116,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("ix_units_case", "units", ["revision", "device", "kind", "case", "method"], unique=False)
-    op.create_index("ix_units_job", "units", ["job", "device", "finished"], unique=False)
+    op.create_index("ix_units_job", "units", ["job", "device", "finished", "filed"], unique=False)
     op.create_table(
         "measurements",
         sa.Column("batch", sa.Text(), nullable=False),
