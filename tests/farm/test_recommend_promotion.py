@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.farm import planted, replay
+from tests.farm.advising import size
 from tests.farm.replay import ReplayPost
 from tests.farm.synthetic import Lab, device, flat_package, variant
 from wgfarm.recommend import Judge, recommend
@@ -12,10 +13,6 @@ from wgfarm_agents.protocol import Verdict
 from wgfarm_kernels.edits import Copy, Demote, Devices, Exclude, Guard, SetPriority
 
 NVIDIA = device("nvidia")
-
-
-def size(case):
-    return case.inputs["x"].count
 
 
 def test_a_shape_rule_waits_for_tests_that_it_does_not_reach():
