@@ -1,7 +1,5 @@
 """Small packages, devices and timings for the recommender's tests."""
 
-
-
 from tests.farm.synthetic import Lab, device, flat_package, variant
 from wgfarm.recommend import Options, recommend
 

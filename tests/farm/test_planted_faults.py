@@ -119,6 +119,7 @@ def test_ctrl_c_loses_nothing_and_the_next_run_measures_the_rest(shell):
 def test_advice_with_options_measures_what_it_lacks(shell):
     planted.write(shell.folder / "p")
     shell.run("run", "p", "--device", "dawn", "--case", "bench/*")
+    assert "wgfarm run p --missing" in shell.run("recommend", "p").stdout
     assert "wgfarm recommend p --portable --measure" in shell.run("recommend", "p", "--portable").stdout
     (advice,) = shell.json("recommend", "p", "--portable", "--measure")
     assert (len(advice["recommendations"]), advice["missing"]) == (1, [])

@@ -1,6 +1,5 @@
 """How near the best the advice comes, on published manifests and on real and modelled timings."""
 
-
 import numpy as np
 import pytest
 

@@ -1,6 +1,5 @@
 """Repairs, the safety rules, and the results that an edit waits for."""
 
-
 import pytest
 
 from tests.farm.advising import (
@@ -157,7 +156,7 @@ def test_a_value_explored_on_one_case_is_asked_for_on_the_others():
 def test_no_results_give_no_edit_and_name_the_run(devices):
     advice = recommend(one_variant(), Evidence(devices, {}))
     assert not advice.edits
-    assert any("wgfarm run" in note for note in advice.notes)
+    assert "wgfarm run" in advice.notes[0]
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,5 @@
 """Planning a one-case package, for the tests of selection and of plans."""
 
-
-
 from tests.kernels.packages import case, manifest, package, step, variant
 from wgfarm_kernels.examples import EXAMPLE_PROFILES
 from wgfarm_kernels.planner import Planner

@@ -19,6 +19,7 @@ from wgfarm_kernels.edits import Devices
 
 def notes(judge: Judge, prediction: Prediction, missing: Sequence[Missing]) -> Iterator[str]:
     yield from _evidence(judge, prediction, missing)
+    yield from _gaps(judge)
     yield from _breakage(judge, prediction)
     yield from _held_back(judge)
     yield from _reach(judge, prediction)
@@ -30,6 +31,18 @@ def _evidence(judge: Judge, prediction: Prediction, missing: Sequence[Missing]) 
         keys = {request.device for request in missing}
         names = ", ".join(device.name for device in judge.catalog.evidence.devices if device.key in keys)
         yield f"More may be gained once {len(missing)} more candidates are measured on {names}."
+    standings = {reading.standing for row in judge.original.rows for reading in row.readings}
+    if "unverified" in standings:
+        yield (
+            "Some results are unverified, and no edit rests on them. Give those cases expected outputs, "
+            "or pass --allow-unverified, which accepts the candidates that agree with each other."
+        )
+    elif not any(figures.cases or figures.broken for figures in prediction.before.values()):
+        yield "No selected variant has been timed. Run `wgfarm run` on this package."
+
+
+def _gaps(judge: Judge) -> Iterator[str]:
+    """What the advice leaves out."""
     for fault in sorted(set(judge.catalog.evidence.given_up.values()))[:1]:
         yield f"No edit may change the plan of a case that cannot run: {fault}"
     never = [
@@ -47,14 +60,6 @@ def _evidence(judge: Judge, prediction: Prediction, missing: Sequence[Missing]) 
         )
     for preset in sorted(judge.options.preset_weights.keys() - {case.preset for case in judge.cases}):
         yield f"No case has the preset {preset!r}, so its weight changes nothing."
-    standings = {reading.standing for row in judge.original.rows for reading in row.readings}
-    if "unverified" in standings:
-        yield (
-            "Some results are unverified, and no edit rests on them. Give those cases expected outputs, "
-            "or pass --allow-unverified, which accepts the candidates that agree with each other."
-        )
-    elif not any(figures.cases or figures.broken for figures in prediction.before.values()):
-        yield "No selected variant has been timed. Run `wgfarm run` on this package."
 
 
 def _breakage(judge: Judge, prediction: Prediction) -> Iterator[str]:
